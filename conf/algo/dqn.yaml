@@ -1,0 +1,19 @@
+# Deep Q-learning. Names and meanings are Stable-Baselines3's unless explained.
+name: dqn
+learning_rate: 1.0e-3
+lr_schedule: constant # or linear: down to 0 over the run
+buffer_size: 1000000
+learning_starts: 1000
+batch_size: 256
+train_freq: 4 # vector steps
+gradient_steps: 8
+gamma: 0.99
+tau: 1.0
+net_arch: [256, 256]
+activation: relu
+normalize_observations: false # by running mean and deviation; never images
+target_update_interval: 256
+exploration_fraction: 0.2
+exploration_initial_eps: 1.0
+exploration_final_eps: 0.04
+max_grad_norm: 10.0

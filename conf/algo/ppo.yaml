@@ -1,0 +1,25 @@
+# Proximal policy optimisation. Names and meanings are Stable-Baselines3's unless explained.
+name: ppo
+learning_rate: 3.0e-4
+lr_schedule: constant # or linear: down to 0 over the run
+n_steps: 256
+batch_size: 256
+n_epochs: 10
+gamma: 0.99
+gae_lambda: 0.95
+clip_range: 0.2
+normalize_advantage: true
+ent_coef: 0.0
+vf_coef: 0.5
+max_grad_norm: 0.5
+target_kl: null
+kl_coef: 0.0 # weight of KL(start policy || policy)
+normalize_observations: false # by running mean and deviation; never images
+policy: standard # or vpt, or a registered one
+net_arch: [64, 64] # this and the next two are for the standard policy
+activation: tanh
+log_std_init: 0.0
+model: null # VPT: a .model file, or voxel for the one that ships with rlfb
+weights: null # VPT: a .weights file, or voxel; null starts from random weights
+keys: null # VPT: the buttons that it may press; null is all
+trainable: null # VPT: any of net.lastlayer, net.final_ln, pi_head, esc_head, value_head; null is all five

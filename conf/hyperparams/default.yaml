@@ -1,0 +1,71 @@
+# rlfb's own settings, by kind of env, algorithm and reward.
+# Every preset whose `when` holds is applied, top to bottom.
+algo: {name: ppo}
+
+presets:
+  - when: {actions: continuous, observations: vector}
+    algo: {name: sac}
+
+  - when: {observations: vector, episodes: short}
+    eval: {n_episodes: 100, n_envs: 50}
+
+  - when: {algo: ppo, observations: vector}
+    algo: {n_steps: 128, learning_rate: 1.0e-3, lr_schedule: linear}
+
+  - when: {algo: ppo, actions: continuous, observations: vector}
+    total_timesteps: 300000
+    algo: {n_steps: 256, learning_rate: 5.0e-4, normalize_observations: true}
+
+  - when: {algo: ppo, actions: continuous, reward: env}
+    reward: {normalize: true}
+
+  - when: {algo: ppo, observations: image}
+    total_timesteps: 200000
+    algo: {n_steps: 128, n_epochs: 4, ent_coef: 0.01, activation: relu, lr_schedule: linear}
+
+  - when: {algo: [sac, td3, dqn], observations: image}
+    algo: {buffer_size: 50000, batch_size: 64, learning_rate: 3.0e-4}
+
+  - when: {env.id: Pendulum-v1, algo: [sac, td3]}
+    total_timesteps: 24000
+    algo: {net_arch: [64, 64], gradient_steps: 3, learning_rate: 3.0e-3, gamma: 0.98, batch_size: 128}
+
+  - when: {env.id: Pendulum-v1, algo: ppo}
+    total_timesteps: 150000
+    algo: {gamma: 0.9, learning_rate: 1.0e-3}
+
+  - when: {backend: voxel}
+    eval: {n_episodes: 400, n_episodes_during: 32, n_envs: 100, deterministic: false}
+    video: {n_episodes: 9}
+
+  - when: {backend: voxel, algo: [ppo, bc]}
+    n_envs: 64
+    algo: {policy: vpt, model: voxel, keys: [forward, back, left, right, jump, sprint]}
+
+  - when: {backend: voxel, algo: ppo}
+    total_timesteps: 480000
+    algo:
+      weights: voxel
+      n_steps: 50
+      batch_size: 400
+      n_epochs: 3
+      learning_rate: 1.0e-3
+      gamma: 0.97
+      gae_lambda: 0.9
+      ent_coef: 0.0
+      kl_coef: 0.02
+
+  - when: {backend: voxel, reward: preference}
+    reward:
+      n_queries: 1000
+      first_round_step: 12800
+      initial_fraction: 0.2
+      window: 12800
+      fragment_length: 16
+      net: features
+      inputs: [obs]
+      epochs: 10
+
+  - when: {backend: voxel, algo: bc}
+    total_timesteps: 2000000
+    algo: {batch_size: 32, sequence_length: 16, gradient_steps: 16, learning_rate: 2.0e-3, weight_decay: 0.01, target_coef: 10.0}

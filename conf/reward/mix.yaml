@@ -1,0 +1,3 @@
+# A weighted sum: reward=mix reward.weights='{env:1,preference:0.5}' reward.preference.n_queries=100
+name: mix
+weights: {}

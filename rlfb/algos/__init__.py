@@ -1,0 +1,1 @@
+"""Stable-Baselines3's algorithms, fed by rlfb's rewards, and behaviour cloning."""

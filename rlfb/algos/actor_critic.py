@@ -1,0 +1,59 @@
+"""The choice of policy that PPO and behaviour cloning share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import PositiveFloat
+
+from rlfb import registry
+from rlfb.algos.base import AlgoContext, AlgoSettings
+from rlfb.errors import RlfbError, suggest
+from rlfb.policies.actor import ActorCritic
+from rlfb.policies.vpt.actions import BUTTONS
+from rlfb.policies.vpt.actor import VPTActor
+from rlfb.policies.vpt.files import read_architecture, read_weights
+from rlfb.protocols import MINERL_ACTIONS
+
+_VPT_ONLY = ("model", "weights", "keys")
+
+
+class ActorCriticSettings(AlgoSettings):
+    max_grad_norm: PositiveFloat
+    policy: str
+    log_std_init: float
+    model: str | None
+    weights: str | None
+    keys: list[str] | None
+
+    def needs(self) -> dict[str, str]:
+        return {"policy=vpt": MINERL_ACTIONS} if self.policy == "vpt" else {}
+
+    def conflicts(self, at: str) -> Iterator[str]:
+        policies = [name for name in registry.COMPONENTS["policy"] if name not in ("sac", "td3", "dqn")]
+        if self.policy not in policies:
+            yield f"{at}.policy={self.policy} is not an actor-critic policy. {suggest(self.policy, policies)}"
+        elif self.policy != "vpt":
+            for key in _VPT_ONLY:
+                if getattr(self, key) is not None:
+                    yield f"{at}.{key} has no effect with {at}.policy={self.policy}. Set {at}.policy=vpt or {at}.{key}=null."
+        elif self.model is None:
+            yield f"{at}.policy=vpt needs {at}.model: a .model file, or voxel for the one that ships with rlfb."
+        for key in self.keys or ():
+            if key not in BUTTONS:
+                yield f"{at}.keys: {key} is not a MineRL button. {suggest(key, BUTTONS)}"
+
+    def make_actor(self, context: AlgoContext) -> ActorCritic:
+        spec: dict[str, Any] = {"name": self.policy}
+        weights = None
+        if self.policy != "vpt":
+            spec |= self.model_dump(include={"net_arch", "activation", "log_std_init"})
+        elif context.restored is None and self.model is not None:
+            architecture = read_architecture(self.model)
+            weights = read_weights(self.weights, architecture) if self.weights else None
+            spec |= {"architecture": architecture.model_dump(mode="json"), "keys": self.keys}
+        actor = context.actor(spec, self)
+        if not isinstance(actor, ActorCritic):
+            raise RlfbError(f"algo.policy={self.policy} must be a subclass of rlfb.policies.actor.ActorCritic.")
+        if weights is not None and isinstance(actor, VPTActor):
+            actor.load_weights(weights)
+        return actor

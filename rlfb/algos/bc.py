@@ -1,0 +1,113 @@
+"""Behaviour cloning: fit any actor-critic policy to what a demonstrator does."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from stable_baselines3.common.logger import Logger
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rlfb.algos.actor_critic import ActorCriticSettings
+from rlfb.algos.base import AlgoContext, Algorithm, pop_logged
+from rlfb.data.transitions import Transitions
+from rlfb.errors import RlfbError
+from rlfb.policies.actor import ActorCritic
+from rlfb.policies.optimizer import FlatAdam
+from rlfb.policies.view import as_tensors
+from rlfb.protocols import SCRIPTED_PLAYER, TARGETS, Metrics
+
+
+class BCSettings(ActorCriticSettings):
+    demonstrator: str
+    n_steps: PositiveInt
+    gradient_steps: PositiveInt
+    sequence_length: PositiveInt
+    buffer_size: PositiveInt
+    weight_decay: NonNegativeFloat
+    target_coef: NonNegativeFloat
+
+    def needs(self) -> dict[str, str]:
+        return super().needs() | ({"demonstrator=scripted": SCRIPTED_PLAYER} if self.demonstrator == "scripted" else {})
+
+    def stored_steps(self, n_envs: int) -> dict[str, int]:
+        return {"buffer_size": self.buffer_size, "n_steps": max(self.n_steps, self.sequence_length) * n_envs}
+
+
+class BC(Algorithm):
+    """The demonstrator plays `n_steps` in every env, then the policy trains on sequences from the history."""
+
+    agent: ActorCritic
+    gamma = 0.0
+
+    def __init__(self, context: AlgoContext, settings: BCSettings) -> None:
+        self.settings, self.num_timesteps, self._logger = settings, 0, Logger(None, [])
+        self.agent = settings.make_actor(context)
+        self.recorder = context.recorder(self.agent)
+        self._rng = np.random.default_rng([context.seed, 1])
+        if settings.demonstrator == "scripted":
+            self._demonstrator = context.task.scripted_player(context.envs, self._rng)
+        else:
+            self._demonstrator = context.load_player(settings.demonstrator)
+        self._probe = nn.Sequential()
+        if settings.target_coef:
+            targets = context.envs.extras(np.arange(0)).get(TARGETS)
+            if targets is None or not self.agent.feature_size:
+                raise RlfbError("algo.target_coef needs algo.policy=vpt and an env that gives targets. Set it to 0.")
+            self._probe.append(nn.Linear(self.agent.feature_size, targets.shape[1])).to(context.device)
+        parameters = [*self.agent.parameters(), *self._probe.parameters()]
+        self.optimizer = FlatAdam(parameters, settings.max_grad_norm, weight_decay=settings.weight_decay)
+
+    def run(self, total_timesteps: int, on_boundary: Callable[[], None]) -> None:
+        recorder, settings = self.recorder, self.settings
+        while self.num_timesteps < total_timesteps:
+            on_boundary()
+            learning_rate = settings.learning_rate_at(1 - self.num_timesteps / total_timesteps)
+            for _ in range(
+                min(settings.n_steps, math.ceil((total_timesteps - self.num_timesteps) / recorder.num_envs))
+            ):
+                recorder.advance(self._demonstrator(recorder.obs, recorder.first))
+                self.num_timesteps += recorder.num_envs
+            self.feed.catch_up()
+            for _ in range(settings.gradient_steps):
+                self.optimizer.step(self.loss(*self._sample()), learning_rate)
+
+    def _sample(self) -> tuple[Transitions, int]:
+        history, size = self.feed.history, self.settings.batch_size
+        length = min(self.settings.sequence_length, history.stop - history.start)
+        times = self._rng.integers(history.start, history.stop - length + 1, (size, 1)) + np.arange(length)
+        return history.at(times.ravel(), self._rng.integers(history.n_envs, size=size).repeat(length)), length
+
+    def loss(self, sequences: Transitions, length: int) -> Tensor:
+        """Negative log-likelihood of the actions, plus the error in predicting the env's targets from each frame."""
+        agent, device = self.agent, self.agent.device
+        first = as_tensors(sequences.first.reshape(-1, length), device)
+        encoded = agent.encode(as_tensors(agent.view(sequences.obs), device), first, None)
+        loss = -agent(encoded.inputs)[0].log_prob(agent.from_env(sequences.action)).mean()
+        self._logger.record_mean("train/action_loss", loss.item())
+        if self.settings.target_coef:
+            error = F.mse_loss(self._probe(encoded.features), torch.as_tensor(sequences.extra(TARGETS), device=device))
+            self._logger.record_mean("train/target_loss", error.item())
+            loss = loss + self.settings.target_coef * error
+        return loss
+
+    def pop_metrics(self) -> Metrics:
+        return pop_logged(self._logger)
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {"optimizer": self.optimizer, "probe": self._probe, "demonstrator": self._demonstrator}
+        return (
+            super().state_dict()
+            | {"rng": self._rng.bit_generator.state}
+            | {k: v.state_dict() for k, v in parts.items()}
+        )
+
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        self.optimizer.load_state_dict(state["optimizer"])
+        self._probe.load_state_dict(state["probe"])
+        self._demonstrator.load_state_dict(state["demonstrator"])
+        self._rng.bit_generator.state = state["rng"]
+        return super().load_state_dict(state)

@@ -1,0 +1,185 @@
+"""SAC, TD3 and DQN: Stable-Baselines3's own updates, on a replay buffer that is a view of the run's history."""
+
+import math
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import stable_baselines3
+import torch
+from gymnasium import spaces
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.save_util import recursive_getattr
+from stable_baselines3.common.type_aliases import ReplayBufferSamples, RolloutReturn
+
+from rlfb.algos.base import AlgoContext, AlgoSettings, SB3Algorithm, Share
+from rlfb.algos.recorder import Recorder
+from rlfb.data.history import SCORE
+from rlfb.policies.sb3 import SB3Actor
+from rlfb.policies.view import as_tensors
+from rlfb.protocols import CONTINUOUS, DISCRETE, REWARD_LEARNER
+
+
+class OffPolicySettings(AlgoSettings):
+    buffer_size: PositiveInt
+    learning_starts: NonNegativeInt
+    train_freq: PositiveInt
+    gradient_steps: PositiveInt | Literal[-1]
+    gamma: Share
+    tau: Annotated[float, Field(gt=0, le=1)]
+
+    def provides(self) -> set[str]:
+        return {REWARD_LEARNER}
+
+    def stored_steps(self, n_envs: int) -> dict[str, int]:
+        return {"buffer_size": self.buffer_size, "train_freq": self.train_freq * n_envs}
+
+    def for_sb3(self, action_space: spaces.Space) -> dict[str, Any]:
+        ours = {"lr_schedule", "net_arch", "activation", "normalize_observations"}
+        return self.model_dump(exclude=ours) | {"learning_rate": self.learning_rate_at}
+
+
+class Replay:
+    """Samples the history as SB3's buffers would: actions in -1..1, and `dones` only for real terminations."""
+
+    def __init__(self, recorder: Recorder, size: int, device: torch.device) -> None:
+        self.recorder, self.device = recorder, device
+        self.n_rows = math.ceil(size / recorder.num_envs)
+
+    def sample(self, batch_size: int, env: None = None) -> ReplayBufferSamples:
+        history, view = self.recorder.feed.history, self.recorder.view
+        start = max(history.start, history.stop - self.n_rows)
+        places = np.random.randint(start * history.n_envs, history.stop * history.n_envs, batch_size)  # noqa: NPY002
+        batch = history.at(*np.divmod(places, history.n_envs))
+        actions = view.from_env(batch.action).reshape(batch_size, -1)
+        if isinstance(space := view.action_space, spaces.Box):
+            actions = 2 * (actions - space.low) / (space.high - space.low) - 1
+        dones, rewards = batch.terminated[:, None].astype(np.float32), batch.columns[SCORE][:, None]
+        fields = view(batch.obs), actions, view(batch.next_obs), dones, rewards
+        return ReplayBufferSamples(*(as_tensors(field, self.device) for field in fields))
+
+
+class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
+    """Put this before one of SB3's off-policy classes to make it an rlfb algorithm."""
+
+    agent: SB3Actor
+    policy_name: ClassVar[str]
+    replays = True
+
+    def __init__(self, context: AlgoContext, settings: OffPolicySettings) -> None:
+        spec = {"name": self.policy_name, **settings.model_dump(include={"net_arch", "activation"})}
+        self.agent = context.actor(spec, settings)  # type: ignore[assignment]
+        self.recorder = context.recorder(self.agent)
+        stock: Any = super()
+        stock.__init__(
+            lambda *_, **__: self.agent.network,  # SB3 calls this to build its policy, which exists already
+            self.recorder,
+            device=context.device,
+            _init_setup_model=False,
+            **settings.for_sb3(self.recorder.action_space),
+        )
+        self.replay_buffer = Replay(self.recorder, settings.buffer_size, self.device)  # type: ignore[assignment]
+        self._setup_model()
+        self.action_space.seed(context.seed)
+
+    def collect_rollouts(self, env: Any, callback: Any, train_freq: Any, *args: Any, **kwargs: Any) -> RolloutReturn:
+        steps_left = math.ceil((self._total_timesteps - self.num_timesteps) / self.n_envs)
+        train_freq = train_freq._replace(frequency=min(train_freq.frequency, steps_left))
+        outcome = super().collect_rollouts(env, callback, train_freq, *args, **kwargs)
+        self.feed.catch_up()
+        return outcome
+
+    def _store_transition(self, replay_buffer: Any, buffer_action: Any, new_obs: Any, *_: Any) -> None:  # type: ignore[override]
+        self._last_obs = new_obs  # the recorder has stored the step already
+
+    def train(self, gradient_steps: int, batch_size: int) -> None:
+        if self.feed.reward.ready:
+            stock: Any = super()
+            stock.train(gradient_steps, batch_size)
+
+    def _trained_apart_from_the_policy(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+        holders, tensors = self._get_torch_save_params()
+        optimizers = {name: recursive_getattr(self, name) for name in holders if name != "policy"}
+        return optimizers, {name: getattr(self, name) for name in tensors}
+
+    def state_dict(self) -> dict[str, Any]:
+        optimizers, tensors = self._trained_apart_from_the_policy()
+        return super().state_dict() | {
+            "optimizers": {name: optimizer.state_dict() for name, optimizer in optimizers.items()},
+            "tensors": tensors,
+            "action_rng": self.action_space.np_random.bit_generator.state,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        optimizers, tensors = self._trained_apart_from_the_policy()
+        for name, optimizer in optimizers.items():
+            optimizer.load_state_dict(state["optimizers"][name])
+        for name, tensor in tensors.items():
+            tensor.detach().copy_(state["tensors"][name])
+        self.action_space.np_random.bit_generator.state = state["action_rng"]
+        return super().load_state_dict(state)
+
+
+class SACSettings(OffPolicySettings):
+    ent_coef: NonNegativeFloat | Annotated[str, Field(pattern=r"^auto(_\d*\.?\d*[1-9]\d*\.?\d*)?$")]
+    target_entropy: float | Literal["auto"]
+    target_update_interval: PositiveInt
+
+
+class SAC(OffPolicy, stable_baselines3.SAC):
+    needs = (CONTINUOUS,)
+    policy_name = "sac"
+
+    def __init__(self, context: AlgoContext, settings: SACSettings) -> None:
+        super().__init__(context, settings)
+
+
+class TD3Settings(OffPolicySettings):
+    policy_delay: PositiveInt
+    target_policy_noise: NonNegativeFloat
+    target_noise_clip: NonNegativeFloat
+    action_noise: NonNegativeFloat
+
+    def for_sb3(self, action_space: spaces.Space) -> dict[str, Any]:
+        zeros = np.zeros(action_space.shape or ())
+        return super().for_sb3(action_space) | {"action_noise": NormalActionNoise(zeros, zeros + self.action_noise)}
+
+
+class TD3(OffPolicy, stable_baselines3.TD3):
+    needs = (CONTINUOUS,)
+    policy_name = "td3"
+
+    def __init__(self, context: AlgoContext, settings: TD3Settings) -> None:
+        super().__init__(context, settings)
+
+
+class DQNSettings(OffPolicySettings):
+    target_update_interval: PositiveInt
+    exploration_fraction: Annotated[float, Field(gt=0, le=1)]
+    exploration_initial_eps: Share
+    exploration_final_eps: Share
+    max_grad_norm: PositiveFloat
+
+
+class DQN(OffPolicy, stable_baselines3.DQN):
+    needs = (DISCRETE,)
+    policy_name = "dqn"
+
+    def __init__(self, context: AlgoContext, settings: DQNSettings) -> None:
+        super().__init__(context, settings)
+        self.exploration_rate = settings.exploration_initial_eps
+
+    def predict(self, observation: Any, *_: Any, **__: Any) -> tuple[np.ndarray, None]:
+        """Each env explores by itself; SB3 makes all of them explore in the same step."""
+        greedy, _state = self.policy.predict(observation)
+        rng = self.action_space.np_random
+        explores = rng.random(len(greedy)) < self.exploration_rate
+        return np.where(explores, rng.integers(self.action_space.n, size=len(greedy)), greedy), None  # type: ignore[attr-defined]
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"n_calls": self._n_calls, "exploration_rate": self.exploration_rate}
+
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        self._n_calls, self.exploration_rate = state["n_calls"], state["exploration_rate"]
+        return super().load_state_dict(state)

@@ -1,0 +1,249 @@
+"""PPO, with its own collector and update under Stable-Baselines3's training loop."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import stable_baselines3
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from stable_baselines3.common.utils import explained_variance
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rlfb.algos.actor_critic import ActorCriticSettings
+from rlfb.algos.base import AlgoContext, SB3Algorithm, Share
+from rlfb.algos.ppo_loss import advantages, clipped_objective, standardized
+from rlfb.data.history import SCORE
+from rlfb.data.spaces import map_obs
+from rlfb.data.transitions import Transitions
+from rlfb.errors import suggest
+from rlfb.policies.actor import ActorCritic, Encoded, select
+from rlfb.policies.distributions import Distribution
+from rlfb.policies.optimizer import FlatAdam
+from rlfb.policies.view import as_tensors
+from rlfb.policies.vpt.actor import HEADS, VPTActor
+from rlfb.policies.vpt.layers import Memory
+from rlfb.protocols import AUXILIARY_LOSSES, FEATURES, FROZEN_FEATURES, REWARD_LEARNER
+
+_VPT_LAYERS = (*HEADS, "pi_head.camera", "pi_head.buttons")
+
+
+class PPOSettings(ActorCriticSettings):
+    n_steps: PositiveInt
+    n_epochs: PositiveInt
+    gamma: Share
+    gae_lambda: Share
+    clip_range: PositiveFloat
+    normalize_advantage: bool
+    ent_coef: NonNegativeFloat
+    vf_coef: NonNegativeFloat
+    target_kl: PositiveFloat | None
+    kl_coef: NonNegativeFloat
+    trainable: list[str] | None
+
+    def provides(self) -> set[str]:
+        return {REWARD_LEARNER, AUXILIARY_LOSSES} | ({FROZEN_FEATURES} if self.policy == "vpt" else set())
+
+    def stored_steps(self, n_envs: int) -> dict[str, int]:
+        return {"n_steps": self.n_steps * n_envs}
+
+    def conflicts(self, at: str) -> Iterator[str]:
+        yield from super().conflicts(at)
+        if self.trainable is not None and self.policy != "vpt":
+            yield f"{at}.trainable has no effect with {at}.policy={self.policy}. Set it to null."
+        if self.trainable == []:
+            yield f"{at}.trainable is empty, so nothing would train. Choose from: {', '.join(_VPT_LAYERS)}."
+        for layer in self.trainable or ():
+            if layer not in _VPT_LAYERS:
+                yield f"{at}.trainable: {layer} is not a layer after VPT's frozen trunk. {suggest(layer, _VPT_LAYERS)}"
+
+
+class Rollout(NamedTuple):
+    """One row per step, in the order of the history."""
+
+    inputs: Any
+    actions: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    value_targets: Tensor
+
+    def take(self, rows: Tensor | slice) -> "Rollout":
+        return Rollout(*(map_obs(lambda column: column[rows], field) for field in self))
+
+
+class Minibatch(NamedTuple):
+    """What an auxiliary loss is given."""
+
+    inputs: Any
+    distribution: Distribution
+    transitions: Callable[[], Transitions]
+
+
+class PPO(SB3Algorithm, stable_baselines3.PPO):
+    agent: ActorCritic
+    rollout: Rollout
+    _current: Encoded
+
+    def __init__(self, context: AlgoContext, settings: PPOSettings) -> None:
+        self.settings = settings
+        self.agent = settings.make_actor(context)
+        self.recorder = context.recorder(self.agent)
+        # The loss reads `settings`; SB3 is only told what its loop uses.
+        stable_baselines3.PPO.__init__(
+            self,
+            "MultiInputPolicy",
+            None,
+            n_steps=settings.n_steps,
+            gamma=settings.gamma,
+            device=context.device,
+            _init_setup_model=False,
+        )
+        self.env, self.n_envs, self.rollout_buffer = self.recorder, context.n_envs, None  # type: ignore[assignment]
+        if isinstance(self.agent, VPTActor):
+            self.agent.train_only(settings.trainable or HEADS)
+        self.optimizer = FlatAdam(self.agent.parameters(), settings.max_grad_norm, eps=1e-5)
+        self._losses: dict[str, tuple[float, Callable[[Minibatch], Tensor]]] = {}
+        self._start_weights: dict[str, Tensor] = {}
+        if settings.kl_coef or settings.weights:
+            self._start_weights = {
+                name: p.detach().clone() for name, p in self.agent.named_parameters() if p.requires_grad
+            }
+            self.add_loss("kl_to_start", settings.kl_coef, self._kl_to_start)
+
+    def add_loss(self, name: str, weight: float, loss: Callable[[Minibatch], Tensor]) -> None:
+        """With a weight of 0 the loss is only logged."""
+        self._losses[name] = weight, loss
+
+    def frozen_encoder(self) -> nn.Module:
+        assert isinstance(self.agent, VPTActor)
+        return self.agent.net.img_process
+
+    def _kl_to_start(self, minibatch: Minibatch) -> Tensor:
+        with torch.no_grad():
+            start, _ = torch.func.functional_call(self.agent, self._start_weights, (minibatch.inputs,))
+        return start.kl(minibatch.distribution).mean()
+
+    @torch.no_grad()
+    def start(self) -> None:
+        super().start()
+        self._encode_current(None)
+
+    def _encode_current(self, state: Any) -> None:
+        self._current = self.agent.encode_step(self.recorder.viewed, self.recorder.first, state)
+
+    def _values(self, inputs: Any) -> np.ndarray:
+        return self.agent.value_as_return(self.agent(inputs)[1]).cpu().numpy()
+
+    @torch.no_grad()
+    def collect_rollouts(self, env: Any, callback: Any, rollout_buffer: Any, n_rollout_steps: int) -> bool:
+        """Each frame goes through the policy's trunk once; what it gives is kept for the update."""
+        with torch.enable_grad():
+            callback.on_rollout_start()
+        self._learning_rate = self.settings.learning_rate_at(1 - self.num_timesteps / self._total_timesteps)
+        agent, steps = self.agent, []
+        values_at_time_limit = np.zeros((n_rollout_steps, self.n_envs), np.float32)
+        for t in range(n_rollout_steps):
+            inputs, features, state = self._current
+            distribution, value = agent(inputs)
+            actions = distribution.sample()
+            steps.append((inputs, actions, distribution.log_prob(actions), value))
+            extras = {} if features is None else {FEATURES: features.cpu().numpy()}
+            step = self.recorder.advance(agent.to_env(actions), extras)
+            if len(rows := np.flatnonzero(step.truncated)):
+                last_obs = agent.view(map_obs(lambda column, rows=rows: column[rows], step.next_obs))  # type: ignore[misc]
+                last = agent.encode_step(last_obs, np.zeros(len(rows), bool), select(state, rows))
+                values_at_time_limit[t, rows] = self._values(last.inputs)
+            self._encode_current(state)
+        self.num_timesteps += n_rollout_steps * self.n_envs
+        with torch.enable_grad():
+            self.feed.catch_up()
+        self._finish_rollout(*map(_concatenate, zip(*steps, strict=True)), values_at_time_limit)  # type: ignore[call-arg]
+        return True
+
+    def _finish_rollout(
+        self, inputs: Any, actions: Tensor, log_probs: Tensor, raw_values: Tensor, at_time_limit: np.ndarray
+    ) -> None:
+        history, shape = self.feed.history, at_time_limit.shape
+        self._index = history.index(history.stop - self.n_steps)
+        batch = history.at(*self._index)
+        done = batch.done.reshape(shape)
+        values = self.agent.value_as_return(raw_values).cpu().numpy().reshape(shape)
+        next_values = np.where(done, at_time_limit, np.vstack([values[1:], self._values(self._current.inputs)]))
+        estimates = advantages(
+            batch.columns[SCORE].reshape(shape), values, next_values, done, self.gamma, self.settings.gae_lambda
+        )
+        returns = (estimates + values).ravel()
+        self.logger.record("train/explained_variance", explained_variance(values.ravel(), returns))
+        targets = as_tensors(returns, self.device)
+        if self.feed.reward.ready:
+            targets = self.agent.value_targets(targets)
+        self.rollout = Rollout(inputs, actions, log_probs, as_tensors(estimates.ravel(), self.device), targets)
+
+    def train(self) -> None:
+        if not self.feed.reward.ready:
+            return
+        settings, size = self.settings, len(self.rollout.actions)
+        for epoch in range(settings.n_epochs):
+            order = torch.from_numpy(np.random.permutation(size))  # noqa: NPY002
+            shuffled = self.rollout.take(order.to(self.device))
+            is_watched = epoch == settings.n_epochs - 1 or settings.target_kl is not None
+            for start in range(0, size, settings.batch_size):
+                rows = slice(start, start + settings.batch_size)
+                loss, report = self.loss(shuffled.take(rows), order[rows].numpy(), is_watched)
+                for name, value in report.items():
+                    self.logger.record_mean(f"train/{name}", value)
+                if settings.target_kl is not None and report["approx_kl"] > 1.5 * settings.target_kl:
+                    return
+                self.optimizer.step(loss, self._learning_rate)
+            self._n_updates += 1
+            self.logger.record("train/learning_rate", self._learning_rate)
+
+    def loss(self, batch: Rollout, rows: np.ndarray, report: bool) -> tuple[Tensor, dict[str, float]]:
+        """The loss on these rows of the rollout, and with `report` its terms and diagnostics."""
+        settings = self.settings
+        distribution, values = self.agent(batch.inputs)
+        log_ratio = distribution.log_prob(batch.actions) - batch.log_probs
+        advantage = standardized(batch.advantages) if settings.normalize_advantage else batch.advantages
+        terms = {
+            "policy_loss": (1.0, clipped_objective(log_ratio, advantage, settings.clip_range)),
+            "value_loss": (settings.vf_coef, F.mse_loss(values, batch.value_targets)),
+        }
+        if settings.ent_coef or report:
+            terms["entropy"] = -settings.ent_coef, distribution.entropy().mean()
+        minibatch = Minibatch(batch.inputs, distribution, lambda: self.feed.history.at(*(i[rows] for i in self._index)))
+        terms |= {name: (weight, loss(minibatch)) for name, (weight, loss) in self._losses.items() if weight or report}
+        (_, total), *others = terms.values()
+        for weight, term in others:
+            total = total.add(term, alpha=weight) if weight else total
+        if not report:
+            return total, {}
+        change = log_ratio.detach().expm1()
+        return total, {
+            **{name: term.item() for name, (_, term) in terms.items()},
+            "approx_kl": (change - log_ratio).mean().item(),
+            "clip_fraction": (change.abs() > settings.clip_range).float().mean().item(),
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        own = {"optimizer": self.optimizer.state_dict(), "start_weights": self._start_weights, "current": self._current}
+        return super().state_dict() | own
+
+    @torch.no_grad()
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        self.optimizer.load_state_dict(state["optimizer"])
+        self._start_weights = as_tensors(state["start_weights"], self.device)
+        carries_on = super().load_state_dict(state)
+        inputs, features, memory = state["current"]
+        if carries_on and memory is not None:
+            memory = Memory(*(tensor.to(self.device) for tensor in memory))
+            self._current = Encoded(as_tensors(inputs, self.device), features, memory)
+        else:
+            self._encode_current(None)
+        return carries_on
+
+
+def _concatenate(batches: tuple[Any, ...]) -> Any:
+    if isinstance(batches[0], dict):
+        return {key: torch.cat([batch[key] for batch in batches]) for key in batches[0]}
+    return torch.cat(batches)

@@ -1,0 +1,32 @@
+"""PPO's arithmetic, the same for every policy."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def advantages(
+    rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray, done: np.ndarray, gamma: float, gae_lambda: float
+) -> np.ndarray:
+    """Generalised advantage estimates (Schulman et al., 2016). All arrays are [time, env].
+
+    `next_values` is the value of each step's true next state: 0 after a termination, not after a time limit.
+    """
+    estimates = rewards + gamma * next_values - values
+    carry = (gamma * gae_lambda * ~done).astype(estimates.dtype)
+    for t in reversed(range(len(rewards) - 1)):
+        estimates[t] += carry[t] * estimates[t + 1]
+    return estimates
+
+
+def clipped_objective(log_ratio: Tensor, advantage: Tensor, clip_range: float) -> Tensor:
+    """-mean(min(r A, clip(r, 1 - c, 1 + c) A)), where r is the new probability of an action over its old one."""
+    ratio = log_ratio.exp()
+    return -torch.min(ratio * advantage, ratio.clamp(1 - clip_range, 1 + clip_range) * advantage).mean()
+
+
+def standardized(values: Tensor) -> Tensor:
+    if len(values) == 1:
+        return values
+    std, mean = torch.std_mean(values)
+    return (values - mean) / (std + 1e-8)

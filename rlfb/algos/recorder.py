@@ -1,0 +1,117 @@
+"""The training envs as an algorithm sees them: episodes restart, and every raw transition goes to the feed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlfb.algos.feed import Feed
+from rlfb.data.spaces import Obs, map_obs
+from rlfb.data.transitions import EXTRA, Transitions, obs_columns
+from rlfb.errors import RlfbError
+from rlfb.policies.view import View
+from rlfb.protocols import FIRST_TRAINING_SEED, Envs
+
+
+class Recorder(VecEnv):
+    """SB3 gets viewed observations and a reward of zero; real rewards reach it from the history."""
+
+    feed: Feed
+    obs: Obs
+    viewed: Obs
+    first: np.ndarray
+
+    def __init__(self, envs: Envs, n_envs: int, view: View, rng: np.random.Generator) -> None:
+        super().__init__(n_envs, view.observation_space, view.action_space)
+        self.envs, self.view, self._rng = envs, view, rng
+        self._rows = np.arange(n_envs)
+
+    def _start_episodes(self, rows: np.ndarray) -> Obs:
+        return self.envs.reset(rows, self._rng.integers(FIRST_TRAINING_SEED, 2**32, len(rows)))
+
+    def _show(self, obs: Obs, first: np.ndarray) -> None:
+        self.obs, self.first, self.viewed = obs, first, self.view(obs, learn=True)
+
+    def reset(self) -> Obs:
+        self._show(self._start_episodes(self._rows), np.ones(self.num_envs, bool))
+        return self.viewed
+
+    def advance(self, actions: np.ndarray, extras: Mapping[str, np.ndarray] | None = None) -> Transitions:
+        """Take one step in every env, with the env's own actions, and restart the episodes that end."""
+        extras = {**self.envs.extras(self._rows), **(extras or {})}
+        outcome = self.envs.step(self._rows, actions)
+        results = {**obs_columns("next_obs", outcome.obs), "env_reward": outcome.reward.astype(np.float32)}
+        for name, values in results.items():
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                what = "reward" if name == "env_reward" else "observation"
+                cause = (
+                    "The env's"
+                    if np.isfinite(actions).all()
+                    else "Training diverged: the actions are NaN, and the env's"
+                )
+                raise RlfbError(f"{cause} {what} is NaN or infinite at step {self.feed.history.stop * self.num_envs}.")
+        step = Transitions(
+            {
+                **obs_columns("obs", self.obs),
+                **results,
+                **{EXTRA + name: values for name, values in extras.items()},
+                "action": actions,
+                "first": self.first,
+                "terminated": outcome.terminated,
+                "truncated": outcome.truncated & ~outcome.terminated,
+            }
+        )
+        self.feed.record(step)
+        obs, done = outcome.obs, step.done
+        if done.any():
+            obs = map_obs(np.copy, obs)
+            fresh = obs_columns("obs", self._start_episodes(np.flatnonzero(done)))
+            for name, column in obs_columns("obs", obs).items():
+                column[done] = fresh[name]
+        self._show(obs, done)
+        return step
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "rng": self._rng.bit_generator.state,
+            "envs": self.envs.state_dict(),
+            "obs": self.obs,
+            "first": self.first,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        """Returns whether the episodes carry on. Envs that cannot be restored start new ones."""
+        self._rng.bit_generator.state = state["rng"]
+        if state["envs"] is None:
+            self.feed.history.cut()
+            self.reset()
+            return False
+        self.envs.load_state_dict(state["envs"])
+        self.obs, self.first, self.viewed = state["obs"], state["first"], self.view(state["obs"])
+        return True
+
+    # The rest is SB3's VecEnv interface, as its off-policy collector uses it.
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.advance(self.view.to_env(actions))
+
+    def step_wait(self) -> Any:
+        return self.viewed, np.zeros(self.num_envs, np.float32), self.first, [{}] * self.num_envs
+
+    def close(self) -> None:
+        self.envs.close()
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        if attr_name == "render_mode":
+            return [None] * self.num_envs
+        raise AttributeError(attr_name)
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        raise AttributeError(attr_name)
+
+    def env_method(self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any) -> list[Any]:
+        raise AttributeError(method_name)
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False] * self.num_envs

@@ -1,0 +1,150 @@
+"""The `rlfb` command. Each verb imports what it needs, so that help and listings start at once."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import rlfb
+from rlfb.errors import ConfigError, RlfbError
+
+FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+
+_TRAIN_HELP = """\
+examples:
+  rlfb train env=minerl_findcave reward=preference
+  rlfb train env=gym env.id=Pendulum-v1 reward=preference reward.n_queries=200
+  rlfb train -m env=gym env.id=CartPole-v1 algo=ppo,dqn seed=0,1,2
+  rlfb train resume=outputs/RUN
+
+groups:       env, algo, reward, hyperparams, experiment (`rlfb list` shows the choices)
+common keys:  seed, total_timesteps, n_envs, device, wandb.mode, hydra.run.dir, plugins
+`--cfg job` prints every key of a configuration with its value."""
+
+
+def _train(arguments: argparse.Namespace) -> int:
+    from rlfb.training import launch
+
+    if arguments.cfg:
+        import yaml
+
+        config = launch.resolve(arguments.overrides, arguments.config_dir).config
+        print(yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False), end="")
+    elif arguments.multirun:
+        launch.sweep(arguments.overrides, arguments.config_dir)
+    elif launch.train(arguments.overrides, arguments.config_dir).status == "interrupted":
+        return INTERRUPTED
+    return 0
+
+
+def _list(arguments: argparse.Namespace) -> int:
+    from rlfb import registry
+    from rlfb.errors import suggest
+
+    registry.load_plugins(arguments.plugins)
+    groups = {
+        kind: {name: c.summary for name, c in components.items()} for kind, components in registry.COMPONENTS.items()
+    }
+    for folder in filter(None, (registry.CONF_DIR, arguments.config_dir)):
+        for group in ("env", "algo", "reward", "hyperparams", "experiment"):
+            for path in sorted(Path(folder, group).glob("*.yaml")):
+                comments = [
+                    line[2:]
+                    for line in path.read_text("utf-8-sig").splitlines()
+                    if line.startswith("# ") and "@package" not in line
+                ]
+                groups.setdefault(group, {}).setdefault(path.stem, "".join(comments[:1]))
+    if arguments.kind and arguments.kind not in groups:
+        raise ConfigError(f"There is no kind called {arguments.kind!r}. {suggest(arguments.kind, groups)}")
+    for kind in [arguments.kind] if arguments.kind else groups:
+        print(kind, *(f"  {name:24}{summary}".rstrip() for name, summary in groups[kind].items()), sep="\n")
+    return 0
+
+
+def _eval(arguments: argparse.Namespace) -> int:
+    from rlfb.training.stored import StoredRun
+
+    run = StoredRun(arguments.run, arguments.checkpoint, arguments.trust, arguments.seed)
+    if run.task.notice:
+        print(run.task.notice, file=sys.stderr)
+    if arguments.watch:
+        run.watch(arguments.episodes or 5)
+    else:
+        print(json.dumps({"env_steps": run.checkpoint["env_steps"], **run.evaluate(arguments.episodes)}, indent=2))
+    return 0
+
+
+def _record(arguments: argparse.Namespace) -> int:
+    from rlfb.training.stored import StoredRun
+
+    if arguments.out and arguments.out.suffix.lower() != ".mp4":
+        raise ConfigError(f"--out {arguments.out} must end in .mp4.")
+    run = StoredRun(arguments.run, arguments.checkpoint, arguments.trust, arguments.seed)
+    path = arguments.out or run.folder.videos / f"{arguments.checkpoint}_seed{run.config.eval.seed}.mp4"
+    run.record(path, arguments.episodes)
+    print(path)
+    return 0
+
+
+def _count(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} should be a whole number, at least 1")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("rlfb", description=rlfb.__doc__)
+    parser.add_argument("--version", action="version", version=f"rlfb {rlfb.__version__}")
+    verbs = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    train = verbs.add_parser(
+        "train", help="train an agent", epilog=_TRAIN_HELP, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    train.set_defaults(verb=_train)
+    train.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    train.add_argument(
+        "-m", "--multirun", action="store_true", help="run one job per combination of a,b,c values, in parallel"
+    )
+    train.add_argument("-c", "--cfg", choices=["job"], help="print the resolved configuration, and do not train")
+
+    listing = verbs.add_parser("list", help="show what is registered")
+    listing.set_defaults(verb=_list)
+    listing.add_argument("kind", nargs="?", help="only this kind, such as env or teacher")
+    listing.add_argument("--plugins", nargs="+", default=[], metavar="FILE", help="load these first")
+    for verb in (train, listing):
+        verb.add_argument("-cd", "--config-dir", metavar="DIR", help="a folder with config groups of your own")
+
+    evaluate = verbs.add_parser("eval", help="evaluate a run's policy")
+    evaluate.set_defaults(verb=_eval)
+    evaluate.add_argument("--watch", action="store_true", help="show the episodes in a window instead")
+    record = verbs.add_parser("record", help="film a run's policy")
+    record.set_defaults(verb=_record)
+    record.add_argument("--out", type=Path, metavar="FILE.mp4", help="default: in the run's videos folder")
+    for verb in (evaluate, record):
+        verb.add_argument("run", metavar="RUN", help="a run folder")
+        verb.add_argument("--checkpoint", default="latest", help="latest (default), best, initial or step_N")
+        verb.add_argument("--episodes", type=_count, metavar="N")
+        verb.add_argument("--seed", type=int, help="other start states than the run's eval.seed gives")
+        verb.add_argument("--trust", action="store_true", help="let someone else's run import the code that it names")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    # Overrides may stand on both sides of a flag.
+    if rest and (arguments.verb is not _train or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        arguments.overrides += rest
+    try:
+        return arguments.verb(arguments)
+    except (RlfbError, OSError) as error:
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        return REFUSED if isinstance(error, ConfigError) else FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED

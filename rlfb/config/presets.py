@@ -1,0 +1,63 @@
+"""Presets: the values in a `hyperparams` file that apply to a given env, algorithm and reward."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rlfb.config.checking import merged
+from rlfb.errors import ConfigError, suggest
+from rlfb.protocols import CONTINUOUS, DISCRETE, IMAGES, Task
+
+SHORT_EPISODE = 1000
+FACTS = ("env", "env.id", "backend", "actions", "observations", "episodes", "algo", "reward")
+Facts = dict[str, list[str]]
+
+
+def task_facts(task: Task) -> Facts:
+    provided = task.provides()
+    return {
+        "backend": [task.backend],
+        "actions": [
+            "continuous" if CONTINUOUS in provided else "discrete" if DISCRETE in provided else "multi_discrete"
+        ],
+        "observations": ["image" if IMAGES in provided else "vector"],
+        "episodes": ["short" if (task.max_episode_steps or SHORT_EPISODE + 1) <= SHORT_EPISODE else "long"],
+    }
+
+
+def _holds(when: Mapping[str, Any], facts: Facts) -> bool:
+    for key in when.keys() - FACTS:
+        raise ConfigError(f"A preset's `when` cannot test {key}. {suggest(key, FACTS)}")
+    return all(
+        set(facts.get(key, ())) & set(wanted if isinstance(wanted, list) else [wanted]) for key, wanted in when.items()
+    )
+
+
+def matching(hyperparams: Mapping[str, Any], facts: Facts) -> Iterator[dict[str, Any]]:
+    """The file's own values, then those of each entry of its `presets` whose `when` holds."""
+    yield {key: value for key, value in hyperparams.items() if key != "presets"}
+    presets = hyperparams.get("presets", [])
+    if not isinstance(presets, list) or not all(
+        isinstance(p, dict) and isinstance(p.get("when"), dict) for p in presets
+    ):
+        raise ConfigError("In a hyperparams file, `presets` must be a list whose entries each have a `when` dict.")
+    for preset in presets:
+        if _holds(preset["when"], facts):
+            values = {key: value for key, value in preset.items() if key != "when"}
+            # In a mix, a preset for one of its parts goes under that part's name.
+            part = preset["when"].get("reward")
+            if "reward" in values and "mix" in facts["reward"] and isinstance(part, str) and part != "mix":
+                values["reward"] = {part: values["reward"]}
+            yield values
+
+
+def preferred_algo(layers: list[dict[str, Any]]) -> str:
+    return merged(*layers)["algo"]["name"]
+
+
+def combine(layers: list[dict[str, Any]], chosen: Mapping[str, str]) -> dict[str, Any]:
+    """Merge the layers, without the sections that name a component other than the chosen one."""
+
+    def applies(key: str, value: Any) -> bool:
+        return key not in chosen or not isinstance(value, Mapping) or value.get("name", chosen[key]) == chosen[key]
+
+    return merged(*({key: value for key, value in layer.items() if applies(key, value)} for layer in layers))

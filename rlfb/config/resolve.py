@@ -1,0 +1,196 @@
+"""From overrides to a composed config, for the command line, each job of a sweep and `rlfb.train` alike.
+
+A defaults list cannot pick an algorithm from the env, or values from `env.id`. So this loader reads the choices
+first, finds their preset, and lets Hydra compose group < preset < hyperparams < experiment < user.
+"""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+from hydra.types import HydraContext, RunMode
+from hydra.version import setbase
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+from yaml import YAMLError
+
+from rlfb import registry
+from rlfb.config import presets
+from rlfb.config.checking import plain
+from rlfb.config.schema import GROUPS
+from rlfb.config.tasks import build_task
+from rlfb.errors import ConfigError, suggest
+
+CHOICES = (*GROUPS, "hyperparams", "experiment")
+MAX_FILE_BYTES = 2**20
+
+
+def parse(overrides: Sequence[str]) -> list[Override]:
+    parser, parsed = OverridesParser.create(), []
+    for override in overrides:
+        try:
+            parsed.append(parser.parse_override(override))
+        except HydraException as error:
+            hint = "Write key=value; a value with spaces or special characters goes in quotes: 'key=\"a b\"'."
+            raise ConfigError(f"Cannot read the override {override!r}. {hint}") from error
+    return parsed
+
+
+def values_of(config: DictConfig) -> dict[str, Any]:
+    """A composed config as plain values, without Hydra's own."""
+    try:
+        return plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), resolve=True)
+    except OmegaConfBaseException as error:
+        raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+
+
+def make_hydra(config_dir: str | Path | None = None) -> Hydra:
+    """A Hydra whose configs are resolved; `config_dir` is a user's own folder of config groups."""
+    setbase("1.3")
+    OmegaConf.register_new_resolver("rlfb.token", lambda: secrets.token_hex(2), use_cache=True, replace=True)
+    search_path = create_config_search_path(f"file://{registry.CONF_DIR}")
+    if config_dir is not None:
+        if not Path(config_dir).is_dir():
+            raise ConfigError(f"The config folder {config_dir} does not exist.")
+        search_path.prepend("command-line", f"file://{Path(config_dir).resolve()}", anchor="schema")
+    return Hydra("rlfb", ResolvingLoader(search_path))
+
+
+def hydra_context(hydra: Hydra, config: DictConfig) -> HydraContext:
+    return HydraContext(hydra.config_loader, Callbacks(config))
+
+
+class ResolvingLoader(ConfigLoaderImpl):
+    def load_configuration(
+        self, config_name: str | None, overrides: list[str], run_mode: RunMode, *args: Any, **kwargs: Any
+    ) -> DictConfig:
+        parsed = parse(overrides)
+        if run_mode == RunMode.RUN and (sweeps := [o.input_line for o in parsed if o.is_sweep_override()]):
+            raise ConfigError(f"{sweeps[0]} has several values. Add -m to run one job for each, or write a [list].")
+        try:
+            config = _Resolution(self, [o for o in parsed if not o.is_sweep_override()]).compose(run_mode)
+        except (HydraException, OmegaConfBaseException, YAMLError, OSError, UnicodeError) as error:
+            raise ConfigError(
+                "\n".join(str(e).partition("\nConfig search path")[0].strip() for e in (error, error.__cause__) if e)
+            ) from error
+        config.hydra.overrides.task = [o.input_line for o in parsed if not o.is_hydra_override()]
+        return config
+
+
+class _Resolution:
+    def __init__(self, loader: ConfigLoaderImpl, overrides: list[Override]) -> None:
+        self.loader, self.store = loader, ConfigStore.instance()
+        self.hydra = [str(o.input_line) for o in overrides if o.is_hydra_override()]
+        self.choices = {
+            o.key_or_group: str(o.value()) for o in overrides if o.key_or_group in CHOICES and o.value() is not None
+        }
+        self.plugins = [o.value() for o in overrides if o.key_or_group == "plugins"]
+        # Every key may be set, with or without `+`: validation refuses the unknown ones, all together.
+        self.values = [
+            str(o.input_line) if o.is_delete() else f"++{str(o.input_line).lstrip('+')}"
+            for o in overrides
+            if not o.is_hydra_override() and o.key_or_group not in (*CHOICES, "plugins")
+        ]
+        self.hyperparams_name = self.choices.get("hyperparams")
+
+    def _compose(self, choices: dict[str, str], values: list[str], preset: dict[str, Any]) -> DictConfig:
+        self.store.store("resolved", preset, "preset", "_global_")
+        overrides = [*(f"{group}='{name}'" for group, name in choices.items()), *values, *self.hydra]
+        return ConfigLoaderImpl.load_configuration(self.loader, "config", overrides, RunMode.RUN)
+
+    def _load_plugins(self) -> list[str]:
+        """Import them before composing, so that what they register can be chosen without a config file."""
+        experiment = self.loader.repository.load_config(f"experiment/{self.choices.get('experiment')}")
+        *_, given = [[], *([plain(experiment.config).get("plugins", [])] if experiment else []), *self.plugins]
+        names = [str(name) for name in (given if isinstance(given, list) else [given])]
+        plugins = [str(Path(name).expanduser().resolve()) if name.endswith(".py") else name for name in names]
+        registry.load_plugins(plugins)
+        for group in GROUPS:
+            for name in registry.COMPONENTS[group].keys() - set(self.loader.get_group_options(group)):
+                self.store.store(name, {"name": name}, group)
+        return plugins
+
+    def _check_choices(self) -> None:
+        if (name := self.choices.get("hyperparams", "")).lower().endswith((".yaml", ".yml")):
+            if (path := Path(name).expanduser()).stat().st_size > MAX_FILE_BYTES:
+                raise ConfigError(f"hyperparams={name} is over the limit of 1 MiB.")
+            if not isinstance(node := OmegaConf.load(path), DictConfig):
+                raise ConfigError(f"hyperparams={name} must hold keys and values, not a list.")
+            self.store.store("file", node, "hyperparams")
+            self.choices["hyperparams"] = "file"
+        options = {group: self.loader.get_group_options(group) for group in self.choices}
+        unknown = [
+            f"{group}={name} does not exist. {suggest(name, options[group])}"
+            for group, name in self.choices.items()
+            if not self.loader.repository.config_exists(f"{group}/{name}")
+        ]
+        if unknown:
+            raise ConfigError(*unknown)
+
+    def _facts(self, probe: DictConfig) -> presets.Facts:
+        """If the env cannot be made, its facts are missing, and validation will say why."""
+        env, reward = plain(probe.env, resolve=True), plain(probe.reward)
+        facts = {"env": [env["name"]], "env.id": [str(env.get("id"))], "reward": [reward["name"]]}
+        if reward["name"] == "mix" and isinstance(weights := reward.get("weights"), dict):
+            facts["reward"] += [name for name, weight in weights.items() if weight]
+        with suppress(ConfigError, ValidationError):
+            facts |= presets.task_facts(build_task(env))
+        return facts
+
+    def compose(self, run_mode: RunMode) -> DictConfig:
+        plugins = self._load_plugins()
+        self._check_choices()
+        if run_mode == RunMode.MULTIRUN:
+            return self._compose(self.choices, [], {})  # only Hydra's own settings matter; each job is resolved later
+
+        probe = self._with_experiment(self.choices, {})
+        if "experiment" in probe:
+            raise ConfigError(
+                f"experiment={self.choices['experiment']} must begin with the line `# @package _global_`."
+            )
+        chosen = probe.hydra.runtime.choices
+        name = self.hyperparams_name or chosen.hyperparams
+        files = [plain(OmegaConf.load(registry.CONF_DIR / "hyperparams" / "default.yaml"))]
+        files += [plain(probe.hyperparams)] if chosen.hyperparams != "default" and "hyperparams" in probe else []
+        facts = self._facts(probe)
+
+        def layers() -> list[dict[str, Any]]:
+            return [layer for file in files for layer in presets.matching(file, facts)]
+
+        algo = chosen.algo or presets.preferred_algo(layers())
+        facts["algo"] = [probe.algo.name if chosen.algo else algo]
+        if "backend" in facts and files[-1].get("presets") and not any(presets.matching(files[-1], facts)):
+            raise ConfigError(
+                f"hyperparams={name} has no values for env={chosen.env} algo={algo} reward={chosen.reward}."
+            )
+        preset = presets.combine(layers(), {group: facts[group][0] for group in GROUPS})
+        config = self._with_experiment(self.choices | {"algo": algo}, preset)
+        with open_dict(config):
+            config.hyperparams, config.experiment, config.plugins = name, chosen.experiment, plugins
+        return config
+
+    def _with_experiment(self, choices: dict[str, str], preset: dict[str, Any]) -> DictConfig:
+        """Compose, but where the user chose another component than the experiment, drop its values for that one."""
+        config = self._compose(choices, self.values, preset)
+        if "experiment" in choices and (changed := self.choices.keys() & GROUPS):
+            own = self._compose({"experiment": choices["experiment"]}, [], {}).hydra.runtime.choices
+            final = {
+                group: name
+                for group, name in config.hydra.runtime.choices.items()
+                if group in (*GROUPS, "hyperparams") and name
+            }
+            for group in changed:
+                if own[group] not in (None, choices[group]):
+                    config[group] = self._compose(final, self.values, preset)[group]
+        return config

@@ -1,0 +1,63 @@
+"""The settings of a run as a whole. Defaults and their meanings are in `conf/config.yaml`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from rlfb.registry import Settings
+
+GROUPS = ("env", "algo", "reward")
+Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
+Episodes = Annotated[int, Field(ge=1, le=2**20)]
+
+
+class EvalSettings(Settings):
+    n_episodes: Episodes
+    n_episodes_during: Episodes
+    every: PositiveInt | None
+    n_envs: PositiveInt
+    deterministic: bool
+    max_steps: PositiveInt
+    seed: Annotated[int, Field(ge=0, lt=2**10)]
+
+
+class CheckpointSettings(Settings):
+    every: PositiveInt | None
+    every_seconds: PositiveFloat
+    keep: PositiveInt
+
+
+class VideoSettings(Settings):
+    n_episodes: Annotated[int, Field(ge=0, le=64)]
+    every: PositiveInt | None
+    max_steps: PositiveInt
+
+
+class WandbSettings(Settings):
+    mode: Literal["auto", "online", "offline", "disabled"]
+    project: Text
+    entity: Text | None
+    group: Text | None
+    tags: list[Text]
+
+
+class Config(Settings):
+    """A checked configuration. The three groups are dicts, each with a `name` and that component's settings."""
+
+    env: dict[str, Any]
+    algo: dict[str, Any]
+    reward: dict[str, Any]
+    hyperparams: str
+    experiment: str | None
+    condition: Text | None
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    total_timesteps: PositiveInt
+    n_envs: Annotated[int, Field(ge=1, le=2**16)]
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    threads: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"]
+    plugins: list[str]
+    log_every: PositiveInt | None
+    eval: EvalSettings
+    checkpoint: CheckpointSettings
+    video: VideoSettings
+    wandb: WandbSettings

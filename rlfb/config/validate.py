@@ -1,0 +1,139 @@
+"""Refusing a configuration before anything is built, with all of its problems at once."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import psutil
+from omegaconf import OmegaConf
+
+from rlfb import registry
+from rlfb.config.checking import check, dotted, flatten, plain
+from rlfb.config.schema import GROUPS, Config
+from rlfb.config.tasks import build_task
+from rlfb.data.spaces import n_bytes
+from rlfb.errors import ConfigError, suggest
+from rlfb.protocols import Task
+from rlfb.registry import Component, Settings
+
+
+class Checked(NamedTuple):
+    config: Config
+    task: Task
+    history_steps: int
+    """How many env steps the run must keep."""
+
+
+class _Chosen(NamedTuple):
+    at: str
+    choice: str
+    """As the user would type it, such as `reward.teacher=oracle`."""
+    component: Component
+    settings: Settings
+
+
+@cache
+def _root_defaults() -> dict[str, Any]:
+    values = plain(OmegaConf.load(registry.CONF_DIR / "config.yaml"))
+    chosen = {"hyperparams": "default", "experiment": None} | {group: {} for group in GROUPS}
+    return {key: value for key, value in values.items() if key not in ("defaults", "hydra")} | chosen
+
+
+class _Validation:
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self.problems: list[str] = []
+        self.chosen: list[_Chosen] = []
+        self.keys = list(flatten(_root_defaults()))
+        for group in GROUPS:
+            section = values.get(group)
+            if isinstance(section, Mapping) and section.get("name") in registry.COMPONENTS[group]:
+                self.keys += [dotted(group, key) for key in registry.get(group, section["name"]).schema.model_fields]
+
+    def component(self, kind: str, name: str, name_key: str, values: Any, at: str) -> dict[str, Any] | None:
+        """Check a component and its parts. Returns its complete settings if they have no problem of their own."""
+        if name not in registry.COMPONENTS[kind]:
+            self.problems.append(
+                f"{name_key}={name} is not a registered {kind}. {suggest(str(name), registry.COMPONENTS[kind])}"
+            )
+            return None
+        if not isinstance(values, Mapping):
+            self.problems.append(f"{at}={values!r} should be a dict of settings.")
+            return None
+        component = registry.get(kind, name)
+        values = {key: value for key, value in values.items() if key != "name"}
+        settings, problems = check(component.schema, values, component.defaults, at, self.keys)
+        self.problems += problems
+        if settings is None:
+            return None
+        self.problems += settings.conflicts(at)
+        self.chosen.append(_Chosen(at, f"{name_key}={name}", component, settings))
+        complete = settings.model_dump(mode="json")
+        for part in settings.parts():
+            keys = dotted(at, part.name_key), dotted(at, part.values_key)
+            complete[part.values_key] = self.component(
+                part.kind, part.name, keys[0], complete.get(part.values_key, {}), keys[1]
+            )
+        return complete
+
+    def task(self, section: dict[str, Any] | None) -> Task | None:
+        try:
+            return None if section is None else build_task(section)
+        except ConfigError as error:
+            self.problems += error.args
+            return None
+
+    def unmet_needs(self, task: Task) -> Iterator[str]:
+        provided = task.provides().union(*(chosen.settings.provides() for chosen in self.chosen))
+        for at, choice, component, settings in self.chosen:
+            for need in set(component.needs) - provided:
+                others = registry.COMPONENTS[component.kind].values()
+                fitting = [other.name for other in others if provided.issuperset(other.needs)]
+                has = f"the env's are {task.action_space}" if need.endswith("actions") else "this run has none"
+                way_out = f" Choose from: {', '.join(fitting)}." if fitting else ""
+                yield f"{choice} needs {need}, but {has}.{way_out}"
+            for key, need in settings.needs().items():
+                if need not in provided:
+                    yield f"{dotted(at, key).replace('.name=', '=')} needs {need}, but this run has none."
+
+    def stored_steps(self, config: Config) -> dict[str, int]:
+        """What each key asks to keep. Nothing needs more than the run takes, apart from one whole rollout."""
+        wanted = {
+            dotted(c.at, key): n for c in self.chosen for key, n in c.settings.stored_steps(config.n_envs).items()
+        }
+        return {key: n if key.endswith("n_steps") else min(n, config.total_timesteps) for key, n in wanted.items()}
+
+
+def _machine_problems(config: Config, task: Task, stored: dict[str, int]) -> Iterator[str]:
+    step_bytes = n_bytes(task.observation_space) + n_bytes(task.action_space) + 16
+    available = psutil.virtual_memory().total
+    for key, steps in stored.items():
+        if steps * step_bytes > 0.8 * available:
+            yield (
+                f"{key} would keep {steps:,} steps in {steps * step_bytes / 2**30:,.1f} GiB, but this machine has "
+                f"{available / 2**30:.1f} GiB. Lower {key}, n_envs or the size of the observations."
+            )
+    if config.device.startswith("cuda"):
+        import torch
+
+        if (torch.device(config.device).index or 0) >= torch.cuda.device_count():
+            yield f"device={config.device}, but torch finds {torch.cuda.device_count()} CUDA devices. Use device=auto."
+
+
+def validate(values: Mapping[str, Any]) -> Checked:
+    """Check composed values, and fill in every default. Plugins must have been loaded."""
+    validation = _Validation(values)
+    config, validation.problems = check(Config, values, _root_defaults(), "", validation.keys)
+    assert config is not None, "the defaults are valid"
+    sections = {}
+    for group in GROUPS:
+        section = values.get(group)
+        name: Any = section.get("name") if isinstance(section, Mapping) else None
+        complete = validation.component(group, name, group, section, group)
+        sections[group] = complete if complete is None else {"name": name, **complete}
+    task, stored = validation.task(sections["env"]), validation.stored_steps(config)
+    if task and sections["algo"] is not None:
+        validation.problems += [*validation.unmet_needs(task), *_machine_problems(config, task, stored)]
+    if validation.problems:
+        raise ConfigError(*dict.fromkeys(validation.problems))
+    assert task is not None
+    return Checked(config.model_copy(update=sections), task, max(stored.values(), default=config.n_envs))

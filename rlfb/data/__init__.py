@@ -1,0 +1,1 @@
+"""Plain data and its file formats; everything else builds on these."""

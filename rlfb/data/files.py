@@ -1,0 +1,83 @@
+"""Writing files atomically, and the tensors-and-JSON format of checkpoints and reward models."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from rlfb.errors import RlfbError, check_version
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` once it is whole and on disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def save_tree(path: Path, kind: str, version: int, tree: Mapping[str, Any]) -> None:
+    """Save nested dicts and lists of plain values, arrays and tensors as one safetensors file."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def pack(node: Any) -> Any:
+        if isinstance(node, Mapping):
+            return {"dict": [[key, pack(value)] for key, value in node.items()]}
+        if isinstance(node, list | tuple):
+            return [pack(value) for value in node]
+        if isinstance(node, np.generic):
+            return node.item()
+        is_tensor = hasattr(node, "detach")
+        if is_tensor or isinstance(node, np.ndarray):
+            name = str(len(arrays))
+            arrays[name] = np.asarray(node.detach().cpu() if is_tensor else node, order="C")
+            return {"tensor" if is_tensor else "array": name}
+        return node
+
+    metadata = {"kind": kind, "version": str(version), "tree": json.dumps(pack(tree))}
+    with replacing(path) as partial:
+        save_file(arrays, partial, metadata)
+
+
+def load_tree(path: Path, kind: str, newest: int, only: tuple[str, ...] | None = None) -> dict[str, Any]:
+    """Read what `save_tree` wrote, or only some of its top-level entries. Tensors arrive on the CPU."""
+    import torch
+
+    def unpack(node: Any) -> Any:
+        match node:
+            case {"dict": items}:
+                return {key: unpack(value) for key, value in items}
+            case {"array": name}:
+                return file.get_tensor(name)
+            case {"tensor": name}:
+                return torch.from_numpy(file.get_tensor(name))
+            case list():
+                return [unpack(value) for value in node]
+        return node
+
+    try:
+        with safe_open(path, "np") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("kind") != kind:
+                raise RlfbError(f"{path} is not an rlfb {kind}.")
+            check_version(path, int(metadata["version"]), newest)
+            entries = json.loads(metadata["tree"])["dict"]
+            return {key: unpack(value) for key, value in entries if only is None or key in only}
+    except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise RlfbError(f"Cannot read the {kind} {path}: {error}") from error

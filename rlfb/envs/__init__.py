@@ -1,0 +1,1 @@
+"""Tasks: Gymnasium envs and rlfb's own simulators."""

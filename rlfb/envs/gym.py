@@ -1,0 +1,154 @@
+"""`env=gym`: any Gymnasium env."""
+
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from pydantic import PositiveInt
+
+from rlfb.data.spaces import Obs, leaves
+from rlfb.envs.wrappers import FixedHorizon, FlatActions, FlatKeys
+from rlfb.errors import ConfigError, RlfbError, suggest
+from rlfb.protocols import TRUE_REWARD, Envs, Metrics, Step, Task
+from rlfb.registry import Settings
+
+_ARRAYS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete
+
+
+class GymEnvs(Envs):
+    def __init__(self, envs: list[gymnasium.Env]) -> None:
+        self.envs, self._space = envs, envs[0].observation_space
+        self._infos: list[dict[str, Any]] = [{} for _ in envs]
+
+    def _stack(self, observations: list[Any]) -> Obs:
+        try:
+            if isinstance(self._space, spaces.Dict):
+                return {key: _stack([obs[key] for obs in observations], leaf) for key, leaf in self._space.items()}
+            return _stack(observations, self._space)
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            raise RlfbError(f"The env gave an observation that does not fit {self._space}: {error}") from error
+
+    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Obs:
+        return self._stack([self.envs[row].reset(seed=seed)[0] for row, seed in zip(rows, seeds.tolist(), strict=True)])
+
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
+        results = [self.envs[row].step(action) for row, action in zip(rows, actions.copy(), strict=True)]
+        obs, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        for row, info in zip(rows, infos, strict=True):
+            self._infos[row] = info
+        return Step(
+            self._stack(list(obs)),
+            np.array(rewards, float).reshape(len(rows)),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+        )
+
+    def metrics(self, row: int) -> Metrics:
+        info = self._infos[row]
+        return {"success_rate": float(info["is_success"])} if "is_success" in info else {}
+
+    def render(self, row: int) -> np.ndarray:
+        env = self.envs[row]
+        frame: Any = env.render() if env.render_mode == "rgb_array" else None
+        if not isinstance(frame, np.ndarray) or frame.ndim != 3:
+            raise RlfbError("the env has no rgb_array render mode")
+        return frame[:, :, :3].astype(np.uint8, copy=False)
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
+def _stack(observations: list[Any], space: Any) -> np.ndarray:
+    return np.array(observations, space.dtype).reshape(len(observations), *space.shape)
+
+
+class GymTask(Task):
+    """`make_env(render)` gives a new env, in `rgb_array` mode if `render` and it has one."""
+
+    backend = "gymnasium"
+
+    def __init__(self, make_env: Callable[[bool], gymnasium.Env], has_true_reward: bool = True) -> None:
+        self._make_env = make_env
+        self.capabilities = (TRUE_REWARD,) if has_true_reward else ()
+        with self._adapted(False) as env:
+            self.observation_space, self.action_space = env.observation_space, env.action_space
+            self.max_episode_steps = env.spec and env.spec.max_episode_steps
+            self.fps = env.metadata.get("render_fps") or self.fps
+        if problems := list(self._unsupported()):
+            raise ConfigError(*problems)
+
+    def _adapted(self, render: bool) -> gymnasium.Env:
+        env = self._make_env(render)
+        env = FlatKeys(env) if FlatKeys.is_needed(env.observation_space) else env
+        return FlatActions(env) if FlatActions.is_needed(env.action_space) else env
+
+    def _unsupported(self) -> Iterator[str]:
+        for name, leaf in leaves(self.observation_space).items():
+            if not isinstance(leaf, _ARRAYS | spaces.MultiBinary):
+                yield f"The env's {name} is a {type(leaf).__name__} space. Turn it into arrays with env.wrappers."
+        if not isinstance(self.action_space, _ARRAYS):
+            yield f"The env's actions are a {type(self.action_space).__name__} space. Turn them into arrays with env.wrappers."
+        elif isinstance(self.action_space, spaces.Box) and not self.action_space.is_bounded():
+            yield f"The env's actions, {self.action_space}, need finite bounds. Set them in the env or with env.wrappers."
+
+    def make(self, n_envs: int, render: bool = False) -> GymEnvs:
+        return GymEnvs([self._adapted(render) for _ in range(n_envs)])
+
+
+class GymSettings(Settings):
+    id: str
+    kwargs: dict[str, Any]
+    wrappers: list[str | dict[str, Any]]
+    max_episode_steps: PositiveInt | None
+    fixed_horizon: bool
+    true_reward: bool
+
+    def trusted_keys(self) -> list[str]:
+        return ["id"] * (":" in self.id) + ["wrappers"] * bool(self.wrappers)
+
+
+def _make(settings: GymSettings, render: bool) -> gymnasium.Env:
+    kwargs = {"max_episode_steps": settings.max_episode_steps, **settings.kwargs}
+    env = gymnasium.make(settings.id, **kwargs)
+    if render and env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
+        env.close()
+        env = gymnasium.make(settings.id, **kwargs | {"render_mode": "rgb_array"})
+    for wrapper in settings.wrappers:
+        options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
+        target = str(options.pop("_target_", ""))
+        if "." not in target and target not in gymnasium.wrappers.__all__:
+            raise ConfigError(
+                f"env.wrappers: Gymnasium has no wrapper {target!r}. {suggest(target, gymnasium.wrappers.__all__)}"
+            )
+        try:
+            env = resolve_name(target if "." in target else f"gymnasium.wrappers.{target}")(env, **options)
+        except Exception as error:
+            raise ConfigError(f"env.wrappers: {target} failed: {type(error).__name__}: {error}") from error
+    if settings.fixed_horizon:
+        if not (env.spec and env.spec.max_episode_steps):
+            raise ConfigError("env.fixed_horizon=true needs a time limit. Set env.max_episode_steps.")
+        env = FixedHorizon(env, env.spec.max_episode_steps)
+    return env
+
+
+def gym_task(settings: GymSettings) -> GymTask:
+    if settings.trusted_keys() and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # a user's own module is usually where they stand
+    try:
+        return GymTask(lambda render: _make(settings, render), settings.true_reward)
+    except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
+        hint = suggest(
+            settings.id.rpartition(":")[2], gymnasium.registry, "For an env of your own, use env.id=module:Id."
+        )
+        raise ConfigError(f"env.id={settings.id} is not a registered Gymnasium env. {hint}") from error
+    except ConfigError:
+        raise
+    except Exception as error:
+        given = f" with env.kwargs={settings.kwargs}" if settings.kwargs else ""
+        raise ConfigError(f"env.id={settings.id} cannot be made{given}: {type(error).__name__}: {error}") from error

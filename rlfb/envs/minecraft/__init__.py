@@ -1,0 +1,1 @@
+"""The BASALT FindCave task."""

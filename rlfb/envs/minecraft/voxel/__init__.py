@@ -1,0 +1,1 @@
+"""A small block world that stands in for Minecraft. It is not Minecraft."""

@@ -1,0 +1,93 @@
+"""Choosing Stable-Baselines3's policy class for a space, and exporting to a zip that stock SB3 loads."""
+
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import gymnasium
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import get_flattened_obs_dim
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from torch import Tensor, nn
+
+from rlfb.data.files import replacing
+from rlfb.data.spaces import image_shape, is_image, leaves
+from rlfb.data.transitions import obs_columns
+from rlfb.policies.actor import Actor
+from rlfb.policies.view import View
+
+Activation = Literal["tanh", "relu", "elu", "leaky_relu"]
+ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "leaky_relu": nn.LeakyReLU}
+NATURE_CNN_MIN_SIDE = 36
+
+
+def small_cnn(shape: tuple[int, ...], n_members: int = 1) -> tuple[nn.Sequential, int]:
+    """Convolutions that halve an image of any size to at most 6 a side, and the flat size of what they give.
+
+    The members of an ensemble share the input and run as the groups of one convolution.
+    """
+    n_in, height, width = shape
+    layers: list[nn.Module] = []
+    while not layers or max(height, width) > 6:
+        n_out = n_members * (32 if layers else 16)
+        layers += [nn.Conv2d(n_in, n_out, 3, stride=2, padding=1, groups=n_members if layers else 1), nn.ReLU()]
+        n_in, height, width = n_out, (height + 1) // 2, (width + 1) // 2
+    return nn.Sequential(*layers, nn.Flatten()), n_in // n_members * height * width
+
+
+class SmallImageExtractor(BaseFeaturesExtractor):
+    """For spaces with an image that is too small for SB3's NatureCNN."""
+
+    def __init__(self, observation_space: spaces.Space) -> None:
+        parts = [
+            small_cnn(image_shape(leaf)) if is_image(leaf) else (nn.Flatten(), get_flattened_obs_dim(leaf))
+            for leaf in leaves(observation_space).values()
+        ]
+        super().__init__(observation_space, sum(size for _, size in parts))
+        self.names = list(leaves(observation_space))
+        self.parts = nn.ModuleList(module for module, _ in parts)
+
+    def forward(self, obs: Any) -> Tensor:
+        columns = obs_columns("obs", obs)
+        return torch.cat([part(columns[name]) for name, part in zip(self.names, self.parts, strict=True)], dim=1)
+
+
+class SB3Actor(Actor):
+    """Holds one of `stock`'s own policy networks."""
+
+    stock: ClassVar[type[BaseAlgorithm]]
+    export_options: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, context: View, net_arch: list[int], activation: Activation, **options: Any) -> None:
+        super().__init__(context)
+        space = context.observation_space
+        self.alias = (
+            "MultiInputPolicy" if isinstance(space, spaces.Dict) else "CnnPolicy" if is_image(space) else "MlpPolicy"
+        )
+        self.options = {"net_arch": net_arch, "activation_fn": ACTIVATIONS[activation], **options}
+        if any(is_image(leaf) and min(image_shape(leaf)[1:]) < NATURE_CNN_MIN_SIDE for leaf in leaves(space).values()):
+            self.options["features_extractor_class"] = SmallImageExtractor
+        self.network: Any = self.stock.policy_aliases[self.alias](
+            space, context.action_space, lambda _: 0.0, **self.options
+        )
+
+    def export(self, folder: Path) -> None:
+        """`policy.zip`, and `vecnormalize.pkl` beside it if the policy expects normalised observations."""
+        view, idle = self.view, gymnasium.Env[Any, Any]()
+        idle.observation_space, idle.action_space = deepcopy(view.observation_space), deepcopy(view.action_space)
+        envs = DummyVecEnv([lambda: idle])
+        stock: Any = self.stock
+        model = stock(self.alias, envs, policy_kwargs=dict(self.options), device="cpu", **self.export_options)
+        model.policy.load_state_dict(self.network.state_dict())
+        with replacing(folder / "policy.zip") as partial, partial.open("wb") as file:
+            model.save(file)
+        if view.statistics:
+            by_key = {name.removeprefix("obs."): statistics for name, statistics in view.statistics.items()}
+            keys = list(by_key) if isinstance(view.observation_space, spaces.Dict) else None
+            normalizer = VecNormalize(envs, training=False, norm_reward=False, norm_obs_keys=keys)
+            normalizer.obs_rms = by_key if keys else by_key["obs"]
+            with replacing(folder / "vecnormalize.pkl") as partial:
+                normalizer.save(str(partial))

@@ -1,0 +1,30 @@
+"""Stable-Baselines3's actor-critic networks, for PPO and behaviour cloning."""
+
+from typing import Any
+
+import stable_baselines3
+from gymnasium import spaces
+from torch import Tensor
+
+from rlfb.policies.actor import ActorCritic
+from rlfb.policies.distributions import Categoricals, Distribution, Gaussian
+from rlfb.policies.sb3 import Activation, SB3Actor
+from rlfb.policies.view import View
+
+
+class StandardActor(SB3Actor, ActorCritic):
+    stock = stable_baselines3.PPO
+
+    def __init__(self, context: View, net_arch: list[int], activation: Activation, log_std_init: float) -> None:
+        super().__init__(context, net_arch, activation, log_std_init=log_std_init)
+        space: Any = context.action_space
+        is_box, is_single = isinstance(space, spaces.Box), isinstance(space, spaces.Discrete)
+        self._choices = None if is_box else [int(space.n)] if is_single else space.nvec.tolist()
+
+    def forward(self, inputs: Any) -> tuple[Distribution, Tensor]:
+        network = self.network
+        for_policy, for_value = network.mlp_extractor(network.extract_features(inputs))
+        output, value = network.action_net(for_policy), network.value_net(for_value).squeeze(-1)
+        if self._choices is None:
+            return Gaussian(output, network.log_std), value
+        return Categoricals([logits.log_softmax(-1) for logits in output.split(self._choices, dim=1)]), value

@@ -1,0 +1,89 @@
+"""The policy's view of an env: the only place where observations are normalised and spaces are reshaped."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+
+from rlfb.data.spaces import Obs, channels_first, image_shape, is_image, leaves, map_obs
+from rlfb.data.transitions import obs_columns
+
+CLIP, EPSILON = 10.0, 1e-8  # as in SB3's VecNormalize
+
+
+def _plain(space: spaces.Space) -> spaces.Space:
+    """The space as SB3 wants it: counted from zero, flat or float32, and images channels first."""
+    match space:
+        case spaces.Dict():
+            return spaces.Dict([(key, _plain(leaf)) for key, leaf in space.items()])
+        case spaces.Box() if is_image(space):
+            return spaces.Box(0, 255, image_shape(space), np.uint8)
+        case spaces.Box():
+            with np.errstate(over="ignore"):
+                return spaces.Box(*(np.atleast_1d(bound).astype(np.float32) for bound in (space.low, space.high)))
+        case spaces.Discrete():
+            return spaces.Discrete(space.n)
+        case spaces.MultiDiscrete():
+            return spaces.MultiDiscrete(space.nvec.ravel())
+    return space
+
+
+def _to_plain(values: np.ndarray, space: Any, plain: Any) -> np.ndarray:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        values = values - space.start
+    return values.reshape(len(values), *plain.shape).astype(plain.dtype, copy=False)
+
+
+class View:
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, normalize: bool) -> None:
+        self.env_observation_space, self.env_action_space, self.normalize = observation_space, action_space, normalize
+        self.observation_space, self.action_space = _plain(observation_space), _plain(action_space)
+        if isinstance(self.action_space, spaces.Box):
+            self.action_space = spaces.Box(self.action_space.low.ravel(), self.action_space.high.ravel())
+        self._raw, self._plain = leaves(observation_space), leaves(self.observation_space)
+        self._images = {name for name, leaf in self._raw.items() if is_image(leaf)}
+        self.statistics = {
+            name: RunningMeanStd(shape=leaf.shape)
+            for name, leaf in self._plain.items()
+            if normalize and isinstance(leaf, spaces.Box) and name not in self._images
+        }
+
+    def __call__(self, obs: Obs, learn: bool = False) -> Obs:
+        """A batch of raw observations as the policy takes them; `learn` first adds them to the statistics."""
+        if isinstance(obs, dict):
+            return {
+                key: self._leaf(name, obs[key], learn) for key, name in zip(obs, obs_columns("obs", obs), strict=True)
+            }
+        return self._leaf("obs", obs, learn)
+
+    def _leaf(self, name: str, values: np.ndarray, learn: bool) -> np.ndarray:
+        if name in self._images:
+            return channels_first(values)
+        values = _to_plain(values, self._raw[name], self._plain[name])
+        if (statistics := self.statistics.get(name)) is None:
+            return values
+        if learn:
+            statistics.update(values)
+        return ((values - statistics.mean) / np.sqrt(statistics.var + EPSILON)).clip(-CLIP, CLIP).astype(np.float32)
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        space: Any = self.env_action_space
+        actions = actions.reshape(len(actions), *space.shape)
+        actions = actions.clip(space.low, space.high) if isinstance(space, spaces.Box) else actions + space.start
+        return actions.astype(space.dtype, copy=False)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return _to_plain(actions, self.env_action_space, self.action_space)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: vars(statistics) for name, statistics in self.statistics.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, statistics in self.statistics.items():
+            statistics.mean, statistics.var, statistics.count = (state[name][key] for key in ("mean", "var", "count"))
+
+
+def as_tensors(obs: Any, device: torch.device) -> Any:
+    return map_obs(lambda values: torch.as_tensor(values, device=device), obs)

@@ -1,0 +1,1 @@
+"""OpenAI's Video PreTraining (VPT) agent: network, actions and files."""

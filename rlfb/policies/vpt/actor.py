@@ -1,0 +1,87 @@
+"""VPT as a policy: a trunk whose output can be cached, heads that train, and a head for `ESC`."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlfb.errors import RlfbError
+from rlfb.policies.actor import ActorCritic, Encoded, State
+from rlfb.policies.distributions import Categoricals
+from rlfb.policies.view import View
+from rlfb.policies.vpt.actions import N_BUTTONS, buttons_using
+from rlfb.policies.vpt.files import write_vpt
+from rlfb.policies.vpt.layers import Memory
+from rlfb.policies.vpt.network import VPT, ActionHead, Architecture
+
+HEADS = ("net.lastlayer", "net.final_ln", "pi_head", "esc_head", "value_head")
+"""Everything after the trunk."""
+_BUTTONS = "pi_head.buttons.linear_layer."
+_NEVER = -1e4
+_UNTRAINED_ESC_CHANCE = 1e-4
+
+
+class VPTActor(ActorCritic):
+    """With `keys`, the buttons head keeps only the rows that press nothing else."""
+
+    def __init__(self, context: View, architecture: Architecture, keys: list[str] | None) -> None:
+        super().__init__(context)
+        self.architecture, self.feature_size = architecture, architecture.hidsize
+        self.buttons = np.arange(N_BUTTONS) if keys is None else buttons_using(keys)
+        network = VPT(architecture, len(self.buttons))
+        self.net, self.pi_head, self.value_head = network.net, network.pi_head, network.value_head
+        self.esc_head = ActionHead(architecture.hidsize, 2, temperature=1.0)
+        with torch.no_grad():
+            self.esc_head.linear_layer.weight.zero_()
+            self.esc_head.linear_layer.bias.copy_(torch.tensor([1, _UNTRAINED_ESC_CHANCE]).log())
+
+    def load_weights(self, state: dict[str, Tensor]) -> None:
+        """Take a checked `.weights` file. OpenAI's have no `ESC` head, which then starts nearly silent."""
+        rows = {key: value[self.buttons] for key, value in state.items() if key.startswith(_BUTTONS)}
+        try:
+            self.load_state_dict(state | rows, strict=False)
+        except RuntimeError as error:
+            raise RlfbError(f"The .weights file does not match the .model file: {error}") from error
+
+    def export(self, folder: Path) -> None:
+        """`policy.model` and `policy.weights`, with the whole buttons head; rows left out are never chosen."""
+        state = {key: value.cpu() for key, value in self.state_dict().items()}
+        for key, fill in ((_BUTTONS + "weight", 0.0), (_BUTTONS + "bias", _NEVER)):
+            whole = torch.full((N_BUTTONS, *state[key].shape[1:]), fill)
+            state[key] = whole.index_copy(0, torch.from_numpy(self.buttons), state[key])
+        write_vpt(folder / "policy", self.architecture, state)
+
+    def train_only(self, layers: Collection[str]) -> None:
+        for name, parameter in self.named_parameters():
+            parameter.requires_grad_(name.startswith(tuple(f"{layer}." for layer in layers)))
+
+    def encode(self, obs: Any, first: Tensor, state: State) -> Encoded:
+        frames = obs["pov"].permute(0, 2, 3, 1).unflatten(0, first.shape)
+        embedding, output, memory = self.net.trunk(frames, first, None if state is None else Memory(*state))
+        return Encoded(output.flatten(0, 1), embedding.flatten(0, 1), memory)
+
+    def forward(self, inputs: Tensor) -> tuple[Categoricals, Tensor]:
+        latent = self.net.latent(inputs)
+        heads = self.pi_head["camera"], self.pi_head["buttons"], self.esc_head
+        return Categoricals([head(latent) for head in heads]), self.value_head(latent)
+
+    def value_targets(self, returns: Tensor) -> Tensor:
+        return self.value_head.normalizer.normalize(returns)
+
+    def value_as_return(self, values: Tensor) -> Tensor:
+        return self.value_head.normalizer.denormalize(values)
+
+    def to_env(self, actions: Tensor) -> np.ndarray:
+        camera, row, escape = actions.cpu().numpy().T
+        return np.stack([camera, self.buttons[row], escape], axis=1)
+
+    def from_env(self, actions: np.ndarray) -> Tensor:
+        camera, buttons, escape = actions.T
+        if not np.isin(buttons, self.buttons).all():
+            raise RlfbError("The demonstrations press keys that are not in algo.keys. Add them, or set algo.keys=null.")
+        return torch.as_tensor(
+            np.stack([camera, self.buttons.searchsorted(buttons), escape], axis=1), device=self.device
+        )

@@ -1,0 +1,186 @@
+"""How envs, rewards and algorithms see each other. None of them imports another."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from gymnasium import spaces
+
+from rlfb.data.history import History
+from rlfb.data.spaces import Obs, has_image
+from rlfb.data.transitions import Transitions
+
+if TYPE_CHECKING:
+    import torch
+
+# What a task or an algorithm can provide, and so what a component can list in its `needs`.
+CONTINUOUS = "continuous actions"
+DISCRETE = "discrete actions"
+MULTI_DISCRETE = "multi-discrete actions"
+MINERL_ACTIONS = "MineRL's actions"
+IMAGES = "image observations"
+TRUE_REWARD = "a true reward"
+SCRIPTED_PLAYER = "a scripted player"
+FROZEN_FEATURES = "a policy with a frozen trunk"
+REWARD_LEARNER = "an algorithm that learns from rewards"
+AUXILIARY_LOSSES = "an algorithm that takes auxiliary losses"
+
+FEATURES = "features"
+"""The extra under which a policy records what its frozen image encoder made of `obs`."""
+TARGETS = "targets"
+"""The extra under which an env records facts about `obs` that a policy may be taught to predict."""
+
+FIRST_TRAINING_SEED = 2**30
+"""Episodes with lower seeds belong to evaluation, so training never meets them."""
+
+Metrics = dict[str, float]
+
+
+class Step(NamedTuple):
+    obs: Obs
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+class Envs(ABC):
+    """A batch of envs. Calls address any subset of them by `rows`, and nothing resets by itself."""
+
+    @abstractmethod
+    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Obs:
+        """Start one episode per row; its seed alone decides how it starts."""
+
+    @abstractmethod
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> Step: ...
+
+    @abstractmethod
+    def render(self, row: int) -> np.ndarray:
+        """An RGB picture for people. Only called on envs made with `render=True`."""
+
+    def extras(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Named facts about the current observations, recorded beside them and hidden from the policy."""
+        return {}
+
+    def metrics(self, row: int) -> Metrics:
+        """The env's own measures of the episode so far."""
+        return {}
+
+    def state_dict(self) -> dict[str, Any] | None:
+        """Everything needed to continue mid-episode, or None if episodes must restart on resume."""
+        return None
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        """Release processes and windows."""
+
+
+class Task(ABC):
+    """What an `env=` choice builds: the facts about an environment, and a maker of copies of it."""
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    backend: str
+    max_episode_steps: int | None = None
+    fps: float = 30
+    headline: str = "true_return"
+    """The evaluation metric that is shown, and that picks the best checkpoint; higher is better."""
+    holds_last_state: bool = False
+    """Whether ending an episode counts as staying in its last state, rather than as earning nothing more."""
+    capabilities: tuple[str, ...] = (TRUE_REWARD,)
+    notice: str | None = None
+    """What every run must tell the user first."""
+
+    @abstractmethod
+    def make(self, n_envs: int, render: bool = False) -> Envs: ...
+
+    def scripted_player(self, envs: Envs, rng: np.random.Generator) -> Player:
+        raise NotImplementedError
+
+    def provides(self) -> set[str]:
+        kinds = {spaces.Box: CONTINUOUS, spaces.Discrete: DISCRETE, spaces.MultiDiscrete: MULTI_DISCRETE}
+        found = {name for kind, name in kinds.items() if isinstance(self.action_space, kind)}
+        return found | set(self.capabilities) | ({IMAGES} if has_image(self.observation_space) else set())
+
+
+class Player(Protocol):
+    """Chooses an action for every env of a batch."""
+
+    def __call__(self, obs: Obs, first: np.ndarray) -> np.ndarray: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+class Agent(Protocol):
+    """What a reward may ask of the algorithm."""
+
+    gamma: float
+
+    def frozen_encoder(self) -> torch.nn.Module:
+        """The image encoder whose output is recorded as the `FEATURES` extra. Needs `FROZEN_FEATURES`."""
+
+    def add_loss(self, name: str, weight: float, loss: Callable[[Any], torch.Tensor]) -> None:
+        """Add `weight * loss(minibatch)` to every update. Needs `AUXILIARY_LOSSES`."""
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What a reward is told about its run."""
+
+    task: Task
+    agent: Agent
+    folder: Path
+    seed: int
+    n_envs: int
+    total_timesteps: int
+    device: str = "cpu"
+
+
+class Reward(ABC):
+    """Sees every transition once, learns on its own schedule, and scores batches without side effects."""
+
+    version: int = 0
+    """Raise it whenever `score` changes its answers; replay buffers are then relabelled."""
+    ready: bool = True
+    """The policy is not updated until this is true."""
+    learned: bool = False
+    taught_by: str | None = None
+    """Who gives the labels, if there are any."""
+
+    @abstractmethod
+    def score(self, batch: Transitions) -> np.ndarray:
+        """One reward per transition."""
+
+    def breakdown(self, batch: Transitions) -> tuple[np.ndarray, Mapping[str, np.ndarray]]:
+        """The scores, and any parts of them to log under their own names."""
+        return self.score(batch), {}
+
+    def observe(self, step: Transitions) -> Mapping[str, np.ndarray] | None:
+        """See one new transition per env, in order. Any columns returned are stored with them as extras."""
+        return None
+
+    def update(self, history: History) -> Metrics:
+        """Called after every rollout, before it is scored. Learn if it is time to; return numbers to log."""
+        return {}
+
+    def labels(self) -> dict[str, int]:
+        """Counts of queries asked, answered, tied and skipped."""
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain values, arrays and tensors, in dicts and lists."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
+        """Restore what `state_dict` gave."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release files and servers."""

@@ -1,0 +1,218 @@
+"""Named components, their typed settings, and the plugins that add more."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import import_module, metadata, util
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, TypeVar
+
+from omegaconf import OmegaConf
+from pydantic import BaseModel, ConfigDict, create_model
+
+from rlfb.errors import ConfigError, suggest
+
+_PACKAGE = Path(__file__).parent
+CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+
+class Part(NamedTuple):
+    """A component that another one's settings choose. Keys are relative to those settings."""
+
+    kind: str
+    name: str
+    name_key: str
+    values_key: str
+
+
+class Settings(BaseModel):
+    """A component's typed settings, and what they declare for validation."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True, protected_namespaces=())
+
+    def parts(self) -> list[Part]:
+        return []
+
+    def needs(self) -> dict[str, str]:
+        """Capabilities (see `rlfb.protocols`) that these values require, by the key that requires them."""
+        return {}
+
+    def provides(self) -> set[str]:
+        return set()
+
+    def conflicts(self, at: str) -> Iterable[str]:
+        """Messages about values that cannot go together; `at` is the dotted path of these settings."""
+        return ()
+
+    def stored_steps(self, n_envs: int) -> dict[str, int]:
+        """Env steps that these values keep in memory, by the key that controls them."""
+        return {}
+
+    def trusted_keys(self) -> list[str]:
+        """Keys whose values make rlfb import code or send data; a stranger's run folder may not set them."""
+        return []
+
+
+@dataclass
+class Component:
+    """A class or function under a name.
+
+    Its parameters are its settings, or it takes one `settings` parameter annotated with a `Settings` class.
+    A parameter called `context` receives what rlfb hands to components of its kind.
+    """
+
+    kind: str
+    name: str
+    target: str | Callable[..., Any]
+    summary: str
+
+    @cached_property
+    def factory(self) -> Callable[..., Any]:
+        return resolve_name(self.target) if isinstance(self.target, str) else self.target
+
+    @cached_property
+    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.factory, eval_str=True).parameters
+
+    @cached_property
+    def schema(self) -> type[Settings]:
+        if "settings" in self._parameters:
+            return self._parameters["settings"].annotation
+        fields: dict[str, Any] = {
+            name: (Any if p.annotation is p.empty else p.annotation, ... if p.default is p.empty else p.default)
+            for name, p in self._parameters.items()
+            if name != "context" and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        }
+        return create_model(self.name, __base__=Settings, **fields)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(getattr(self.factory, "needs", ()))
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The values in the config file that ships under this name, if there is one."""
+        path = CONF_DIR / self.kind / f"{self.name}.yaml"
+        values: Any = OmegaConf.to_container(OmegaConf.load(path)) if path.is_file() else {}
+        return {key: value for key, value in values.items() if key != "name"}
+
+    def settings(self, values: Mapping[str, Any]) -> Settings:
+        return self.schema.model_validate({**self.defaults, **{k: v for k, v in values.items() if k != "name"}})
+
+    def build(self, values: Mapping[str, Any], context: Any = None) -> Any:
+        settings = self.settings(values)
+        arguments = {"settings": settings} if "settings" in self._parameters else dict(settings)
+        return self.factory(**arguments, **({"context": context} if "context" in self._parameters else {}))
+
+
+# Built-in components are named here and imported on first use, so listing them does not import torch.
+_PREFERENCE = "rewards.preference"
+_BUILT_IN = {
+    "env": {
+        "gym": ("envs.gym:gym_task", "Any Gymnasium env, by env.id"),
+        "minerl_findcave": ("envs.minecraft.findcave:FindCave", "FindCave in rlfb's voxel world (not Minecraft)"),
+    },
+    "algo": {
+        "ppo": ("algos.ppo:PPO", "Proximal policy optimisation; any actions; standard and VPT policies"),
+        "sac": ("algos.off_policy:SAC", "Soft actor-critic; continuous actions"),
+        "td3": ("algos.off_policy:TD3", "Twin delayed DDPG; continuous actions"),
+        "dqn": ("algos.off_policy:DQN", "Deep Q-learning; discrete actions"),
+        "bc": ("algos.bc:BC", "Behaviour cloning of a scripted player or of another run's policy"),
+    },
+    "reward": {
+        "env": ("rewards.env:EnvReward", "The env's own reward"),
+        "preference": (f"{_PREFERENCE}.reward:PreferenceReward", "A reward learned from comparisons of clips"),
+        "mix": ("rewards.mix:Mix", "A weighted sum of other rewards"),
+    },
+    "teacher": {
+        "oracle": (f"{_PREFERENCE}.teachers:Oracle", "Simulated: prefers the higher true return"),
+        "noisy": (f"{_PREFERENCE}.teachers:Noisy", "Simulated: errs more, the closer the true returns"),
+        "shuffled": (f"{_PREFERENCE}.teachers:Shuffled", "Simulated control: the oracle's answers, to the wrong pairs"),
+    },
+    "fragmenter": {
+        "random": (f"{_PREFERENCE}.fragmenters:RandomFragmenter", "Clips from anywhere in recent episodes"),
+        "episode_end": (f"{_PREFERENCE}.fragmenters:EndFragmenter", "The last steps of two different episodes"),
+    },
+    "query": {
+        "uniform": (f"{_PREFERENCE}.queries:Uniform", "Ask about pairs as they are drawn"),
+        "disagreement": (f"{_PREFERENCE}.queries:Disagreement", "Ask about pairs on which the ensemble disagrees"),
+    },
+    "loss": {
+        "bradley_terry": (f"{_PREFERENCE}.loss:BradleyTerry", "Cross-entropy on the difference of clip returns"),
+    },
+    "net": {
+        "standard": (f"{_PREFERENCE}.nets:StandardNet", "An MLP, with a small CNN for each image"),
+        "features": (f"{_PREFERENCE}.nets:FeatureNet", "An MLP on the features of the policy's frozen trunk"),
+        "imitation_basic": (f"{_PREFERENCE}.imitation_nets:BasicNet", "imitation's BasicRewardNet"),
+        "imitation_cnn": (f"{_PREFERENCE}.imitation_nets:CnnNet", "imitation's CnnRewardNet"),
+    },
+    "policy": {
+        "standard": ("policies.standard:StandardActor", "Stable-Baselines3's MLP, CNN or multi-input actor-critic"),
+        "vpt": ("policies.vpt.actor:VPTActor", "OpenAI's VPT network"),
+        "sac": ("policies.off_policy:SACActor", "The policy of algo=sac"),
+        "td3": ("policies.off_policy:TD3Actor", "The policy of algo=td3"),
+        "dqn": ("policies.off_policy:DQNActor", "The policy of algo=dqn"),
+    },
+}
+COMPONENTS = {
+    kind: {name: Component(kind, name, f"rlfb.{target}", summary) for name, (target, summary) in entries.items()}
+    for kind, entries in _BUILT_IN.items()
+}
+
+
+def register(kind: str, name: str) -> Callable[[Factory], Factory]:
+    """Decorate a class or function to make it selectable by `name`."""
+    if kind not in COMPONENTS:
+        raise ConfigError(f"There is no kind of component called {kind!r}. {suggest(kind, COMPONENTS)}")
+    if name in _BUILT_IN[kind]:
+        raise ConfigError(f"{kind}={name} is built in. Register yours under another name.")
+
+    def add(factory: Factory) -> Factory:
+        summary = inspect.cleandoc(factory.__doc__ or "").partition("\n")[0]
+        COMPONENTS[kind][name] = Component(kind, name, factory, summary)
+        return factory
+
+    return add
+
+
+def get(kind: str, name: str) -> Component:
+    if name not in COMPONENTS[kind]:
+        raise ConfigError(f"No {kind} is registered as {name!r}. {suggest(name, COMPONENTS[kind])}")
+    return COMPONENTS[kind][name]
+
+
+def build(kind: str, section: Mapping[str, Any], context: Any = None) -> Any:
+    """Build the component that a config section names."""
+    return get(kind, section["name"]).build(section, context)
+
+
+def load_plugins(plugins: Iterable[str] = ()) -> None:
+    """Import installed `rlfb.plugins` entry points, then these `.py` files and modules, each once."""
+    for plugin in [*_entry_points(), *plugins]:
+        try:
+            if plugin.endswith(".py"):
+                _import_file(Path(plugin).resolve())
+            else:
+                import_module(plugin)
+        except Exception as error:
+            raise ConfigError(f"The plugin {plugin} cannot be loaded: {type(error).__name__}: {error}") from error
+
+
+@cache
+def _entry_points() -> list[str]:
+    return [entry.module for entry in metadata.entry_points(group="rlfb.plugins")]
+
+
+@cache
+def _import_file(path: Path) -> None:
+    name = f"rlfb_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    spec = util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    sys.modules[name] = util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])

@@ -1,0 +1,79 @@
+"""`reward=mix`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import ConfigDict
+
+from rlfb import registry
+from rlfb.data.history import History
+from rlfb.data.transitions import Transitions
+from rlfb.errors import suggest
+from rlfb.protocols import Metrics, Reward, RunContext
+from rlfb.registry import Part, Settings
+
+
+class MixSettings(Settings):
+    """Beside `weights`, each part's own settings stand under its name."""
+
+    model_config = ConfigDict(extra="allow")
+    weights: dict[str, float]
+
+    def parts(self) -> list[Part]:
+        return [Part("reward", name, "weights", name) for name in self.weights if name != "mix"]
+
+    def conflicts(self, at: str) -> Iterator[str]:
+        if not any(self.weights.values()):
+            yield f"{at}.weights needs a reward whose weight is not 0, as in {at}.weights='{{env:1,preference:0.5}}'."
+        if "mix" in self.weights:
+            yield f"{at}.weights: a mix cannot hold another mix."
+        for key in (self.model_extra or {}).keys() - self.weights.keys():
+            yield f"{at}.{key} is not a setting, nor a part named in {at}.weights. {suggest(key, ['weights', *self.weights])}"
+
+
+class Mix(Reward):
+    """A part with weight 0 is not built at all, so the run is exactly the run without it."""
+
+    def __init__(self, context: RunContext, settings: MixSettings) -> None:
+        self.weights = {name: weight for name, weight in settings.weights.items() if weight}
+        self.parts: dict[str, Reward] = {
+            name: registry.get("reward", name).build(getattr(settings, name, {}), context) for name in self.weights
+        }
+        self.learned = any(part.learned for part in self.parts.values())
+        self.taught_by = next((part.taught_by for part in self.parts.values() if part.taught_by), None)
+        self._follow_parts()
+
+    def _follow_parts(self) -> None:
+        self.ready = all(part.ready for part in self.parts.values())
+        self.version = sum(part.version for part in self.parts.values())
+
+    def observe(self, step: Transitions) -> Mapping[str, np.ndarray]:
+        return {name: values for part in self.parts.values() for name, values in (part.observe(step) or {}).items()}
+
+    def update(self, history: History) -> Metrics:
+        metrics = {name: value for part in self.parts.values() for name, value in part.update(history).items()}
+        self._follow_parts()
+        return metrics
+
+    def breakdown(self, batch: Transitions) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        scores = {name: np.asarray(part.score(batch)) for name, part in self.parts.items()}
+        return np.sum([self.weights[name] * values for name, values in scores.items()], axis=0), scores
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        return self.breakdown(batch)[0]
+
+    def labels(self) -> dict[str, int]:
+        return {name: count for part in self.parts.values() for name, count in part.labels().items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self.parts.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self.parts.items():
+            part.load_state_dict(state[name])
+        self._follow_parts()
+
+    def close(self) -> None:
+        for part in self.parts.values():
+            part.close()

@@ -1,0 +1,129 @@
+"""Reward networks. All members of an ensemble run as one batched computation."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rlfb.data.spaces import channels_first, image_shape, is_image, leaves
+from rlfb.data.transitions import EXTRA
+from rlfb.policies.sb3 import small_cnn
+from rlfb.protocols import FEATURES, FROZEN_FEATURES, IMAGES
+
+
+class NetContext(NamedTuple):
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    inputs: list[str]
+    n_members: int
+    hidden_sizes: list[int]
+    feature_size: int
+
+    def columns(self) -> dict[str, spaces.Space]:
+        """The space of each transition column that `inputs` asks for."""
+        by_input = {"obs": self.observation_space, "action": self.action_space, "next_obs": self.observation_space}
+        return {name: leaf for prefix in self.inputs for name, leaf in leaves(by_input[prefix], prefix).items()}
+
+
+class RewardNet(nn.Module):
+    """`prepare` turns raw columns into tensors once; `forward` maps N rows of them to rewards [members, N]."""
+
+    columns: Mapping[str, spaces.Space]
+
+    def prepare(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {name: columns[name] for name in self.columns}
+
+    def calibrate(self, inputs: dict[str, Tensor]) -> None:
+        """Take any input statistics from the labelled steps, before a round of training."""
+
+
+class EnsembleMLP(nn.Module):
+    """[members, N, n_in] to [members, N]."""
+
+    def __init__(self, n_members: int, sizes: list[int]) -> None:
+        super().__init__()
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for n_in, n_out in itertools.pairwise([*sizes, 1]):
+            self.weights.append(torch.empty(n_members, n_in, n_out).uniform_(-1, 1) / math.sqrt(n_in))
+            self.biases.append(torch.empty(n_members, 1, n_out).uniform_(-1, 1) / math.sqrt(n_in))
+
+    def forward(self, x: Tensor) -> Tensor:
+        for i, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = torch.baddbmm(bias, x.relu_() if i else x, weight)
+        return x.squeeze(-1)
+
+
+def _as_vector(values: np.ndarray, space: Any) -> np.ndarray:
+    """Discrete values become one-hot."""
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return values.reshape(len(values), -1)
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+    one_hot = np.zeros((len(values), sizes.sum()), np.float32)
+    np.put_along_axis(one_hot, (values - space.start).reshape(len(values), -1) + sizes.cumsum() - sizes, 1, axis=1)
+    return one_hot
+
+
+class StandardNet(RewardNet):
+    """Numbers are standardised and joined with the output of a small CNN per image, under an MLP."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, context: NetContext) -> None:
+        super().__init__()
+        self.n_members, self.columns = context.n_members, self._choose_columns(context)
+        self._images = [name for name, space in self.columns.items() if is_image(space)]
+        self._vectors = {name: space for name, space in self.columns.items() if name not in self._images}
+        cnns = [small_cnn(image_shape(self.columns[name]), self.n_members) for name in self._images]
+        self.cnns = nn.ModuleList(cnn for cnn, _ in cnns)
+        self._is_number = torch.tensor(
+            [isinstance(space, spaces.Box) for space in self._vectors.values() for _ in range(spaces.flatdim(space))],
+            dtype=torch.bool,
+        )
+        self.register_buffer("mean", torch.zeros(len(self._is_number)))
+        self.register_buffer("std", torch.ones(len(self._is_number)))
+        self.mlp = EnsembleMLP(self.n_members, [len(self.mean) + sum(size for _, size in cnns), *context.hidden_sizes])
+
+    @staticmethod
+    def _choose_columns(context: NetContext) -> dict[str, spaces.Space]:
+        return context.columns()
+
+    def prepare(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        inputs = {name: channels_first(columns[name]) for name in self._images}
+        if self._vectors:
+            vectors = [_as_vector(columns[name], space) for name, space in self._vectors.items()]
+            inputs["vector"] = np.concatenate(vectors, axis=1, dtype=np.float32)
+        return inputs
+
+    def calibrate(self, inputs: dict[str, Tensor]) -> None:
+        if self._vectors:
+            std, mean = torch.std_mean(inputs["vector"], dim=0, correction=0)
+            is_number = self._is_number.to(std.device)
+            self.mean.copy_(mean * is_number)
+            self.std.copy_(torch.where(is_number & (std > 1e-6), std, 1.0))
+
+    def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        parts = [
+            cnn(inputs[name] / 127.5 - 1).unflatten(1, (self.n_members, -1)).transpose(0, 1)
+            for name, cnn in zip(self._images, self.cnns, strict=True)
+        ]
+        if self._vectors:
+            parts.append(F.hardtanh((inputs["vector"] - self.mean) / self.std, -10, 10).expand(self.n_members, -1, -1))
+        return self.mlp(parts[0] if len(parts) == 1 else torch.cat(parts, dim=2))
+
+
+class FeatureNet(StandardNet):
+    """Reads what the policy's frozen image encoder made of `obs`, in place of the picture itself."""
+
+    needs = (FROZEN_FEATURES, IMAGES)
+
+    @staticmethod
+    def _choose_columns(context: NetContext) -> dict[str, spaces.Space]:
+        others = context._replace(inputs=[name for name in context.inputs if name != "obs"]).columns()
+        return {EXTRA + FEATURES: spaces.Box(-np.inf, np.inf, (context.feature_size,)), **others}

@@ -1,0 +1,69 @@
+"""The schema of `reward=preference`. Defaults and their meanings are in `conf/reward/preference.yaml`."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from rlfb.protocols import REWARD_LEARNER
+from rlfb.registry import Part, Settings
+from rlfb.rewards.preference.schedule import Schedule, Shape, round_sizes
+
+Fraction = Annotated[float, Field(gt=0, le=1)]
+_PARTS = ("teacher", "fragmenter", "query", "net", "loss")
+
+
+class PreferenceSettings(Settings):
+    n_queries: PositiveInt
+    n_rounds: Annotated[int, Field(ge=1, le=100_000)]
+    initial_fraction: Fraction
+    schedule: Shape
+    first_round_step: PositiveInt
+    last_round_at: Fraction
+    window: PositiveInt
+    fragment_length: PositiveInt
+    teacher: str
+    teacher_kwargs: dict[str, Any]
+    fragmenter: str
+    fragmenter_kwargs: dict[str, Any]
+    query: str
+    query_kwargs: dict[str, Any]
+    net: str
+    net_kwargs: dict[str, Any]
+    inputs: Annotated[list[Literal["obs", "action", "next_obs"]], Field(min_length=1)]
+    ensemble_size: PositiveInt
+    hidden_sizes: list[PositiveInt]
+    squash: bool
+    normalize: bool
+    loss: str
+    loss_kwargs: dict[str, Any]
+    epochs: PositiveInt
+    initial_epoch_multiplier: PositiveInt
+    batch_size: PositiveInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+
+    def parts(self) -> list[Part]:
+        return [Part(kind, getattr(self, kind), kind, f"{kind}_kwargs") for kind in _PARTS]
+
+    def needs(self) -> dict[str, str]:
+        return {"name=preference": REWARD_LEARNER}
+
+    def stored_steps(self, n_envs: int) -> dict[str, int]:
+        return {"window": max(self.window, self.fragment_length * n_envs)}
+
+    def conflicts(self, at: str) -> Iterator[str]:
+        if self.query == "disagreement" and self.ensemble_size < 2:
+            yield (
+                f"{at}.query=disagreement needs at least 2 reward models, but {at}.ensemble_size=1. "
+                f"Set {at}.ensemble_size=3 or {at}.query=uniform."
+            )
+        if self.net == "features" and ("next_obs" in self.inputs or "obs" not in self.inputs):
+            yield f"{at}.net=features reads obs and cannot read next_obs. Set {at}.inputs=[obs]."
+
+    def plan(self, total_timesteps: int, n_envs: int) -> Schedule:
+        """The first round waits for whole clips, but a short run does not spend over a quarter of its steps on that."""
+        first = max(min(self.first_round_step, total_timesteps // 4), self.fragment_length * n_envs)
+        first = min(first, total_timesteps)
+        last = max(first, int(self.last_round_at * total_timesteps)) if self.n_rounds > 1 else first
+        return Schedule(round_sizes(self.n_queries, self.n_rounds, self.initial_fraction, self.schedule), first, last)

@@ -1,0 +1,1 @@
+"""Assembling a run, and everything it writes."""

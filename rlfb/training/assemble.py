@@ -1,0 +1,47 @@
+"""Where the env, the algorithm and the reward of a run meet."""
+
+import math
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from rlfb import registry
+from rlfb.algos.base import AlgoContext, Algorithm
+from rlfb.algos.feed import Feed
+from rlfb.config.validate import Checked
+from rlfb.data.history import History
+from rlfb.errors import RlfbError
+from rlfb.protocols import Reward, RunContext
+from rlfb.training import machine, randomness
+from rlfb.training.stored import PolicyPlayer, actor_of, check_spaces
+
+
+def assemble(checked: Checked, folder: Path, cleanup: ExitStack, checkpoint: dict[str, Any] | None = None) -> Algorithm:
+    """An algorithm that is wired to its envs and reward, and ready to run: from the start, or from `checkpoint`."""
+    config, task, history_steps = checked
+    device = machine.prepare(config, task)
+    randomness.seed_all(config.seed)
+    restored = checkpoint and actor_of(checkpoint, folder)
+    if restored:
+        check_spaces(restored, task, folder)
+    envs = cleanup.enter_context(closing(task.make(config.n_envs)))
+    context = AlgoContext(
+        task, envs, config.n_envs, config.seed, device, lambda run: PolicyPlayer(run, task), restored or None
+    )
+    algo = registry.build("algo", config.algo, context)
+
+    run_context = RunContext(task, algo, folder, config.seed, config.n_envs, config.total_timesteps, device)
+    reward = registry.build("reward", config.reward, run_context)
+    if not isinstance(reward, Reward):
+        raise RlfbError(f"reward={config.reward['name']} must give an rlfb.Reward, not a {type(reward).__name__}.")
+    cleanup.callback(reward.close)
+    history = History(config.n_envs, math.ceil(history_steps / config.n_envs))
+    algo.recorder.feed = Feed(task, history, reward, algo.gamma, relabel=algo.replays)
+
+    if checkpoint:
+        algo.feed.load_state_dict(checkpoint["feed"])
+        algo.load_state_dict(checkpoint["algo"])
+        randomness.set_state(checkpoint["random"])
+    else:
+        algo.start()
+    return algo

@@ -1,0 +1,92 @@
+"""What a run prints: notices, progress and the closing summary."""
+
+import logging
+import sys
+import time
+
+from tqdm import tqdm
+
+from rlfb.training.folder import Evaluation, Result
+
+SECONDS_BETWEEN_LINES = 15
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+class Console(logging.Handler):
+    """A bar on a terminal, and plain lines elsewhere or when `prefix` tells parallel jobs apart."""
+
+    def __init__(self, prefix: str = "") -> None:
+        super().__init__(logging.WARNING)
+        self._prefix, self._score = prefix, ""
+        self._bar: tqdm | None = None
+        self._start_steps = self._total = 0
+        self._started = self._last_line = time.monotonic()
+
+    def say(self, text: str) -> None:
+        tqdm.write("\n".join(self._prefix + line for line in text.splitlines()))
+        sys.stdout.flush()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.say(f"Warning: {record.getMessage()}")
+
+    def start(self, env_steps: int, total: int) -> None:
+        self._start_steps, self._total, self._started = env_steps, total, time.monotonic()
+        if sys.stdout.isatty() and not self._prefix:
+            shape = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} steps, {remaining} left{postfix}"
+            self._bar = tqdm(
+                total=total,
+                initial=env_steps,
+                file=sys.stdout,
+                unit_scale=True,
+                bar_format=shape,
+                postfix=self._score,
+                smoothing=0,
+                dynamic_ncols=True,
+            )
+
+    def show_score(self, name: str, evaluation: Evaluation) -> None:
+        self._score, self._last_line = f"{name} {number(evaluation.get(name))}", 0
+        if self._bar is not None:
+            self._bar.set_postfix_str(self._score)
+
+    def progress(self, env_steps: int) -> None:
+        now, env_steps = time.monotonic(), min(env_steps, self._total)
+        if self._bar is not None:
+            self._bar.update(env_steps - self._bar.n)
+        elif now - self._last_line >= SECONDS_BETWEEN_LINES:
+            self._last_line, done = now, env_steps - self._start_steps
+            left = tqdm.format_interval((now - self._started) * (self._total - env_steps) / done) if done else "?"
+            self.say(f"{env_steps / self._total:4.0%}  {env_steps:,}/{self._total:,} steps, {left} left, {self._score}")
+
+    def stop(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+
+def summary(result: Result, tracked_at: str | None) -> str:
+    lines = [
+        f"{result.status.capitalize()} after {result.env_steps:,} steps in {tqdm.format_interval(result.wall_seconds)}."
+    ]
+    if result.initial and result.final:
+        lines.append(f"  {'':16}{'before':>10}{'after':>10}")
+        for name in result.final:
+            lines.append(f"  {name:16}{number(result.initial.get(name)):>10}{number(result.final[name]):>10}")
+    if result.labels.get("asked"):
+        lines.append(
+            f"Labels from the teacher {result.teacher}: "
+            + ", ".join(f"{n} {name}" for name, n in result.labels.items())
+        )
+    lines.append(f"Run folder: {result.path}")
+    if videos := [
+        str(path) for name in ("before", "after") if (path := result.path / "videos" / f"{name}.mp4").exists()
+    ]:
+        lines.append(f"Videos: {', '.join(videos)}")
+    if tracked_at:
+        lines.append(f"W&B: {tracked_at}")
+    if result.status == "interrupted":
+        lines.append(f"To carry on: rlfb train resume={result.path}")
+    return "\n".join(lines)

@@ -1,0 +1,89 @@
+"""Playing a policy on fixed start states, apart from training."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rlfb.config.schema import EvalSettings
+from rlfb.data.spaces import map_obs
+from rlfb.errors import RlfbError
+from rlfb.policies.actor import Actor, select
+from rlfb.protocols import TRUE_REWARD, Envs, Metrics, Step, Task
+from rlfb.training.folder import Evaluation
+from rlfb.training.randomness import separate_stream
+
+EPISODES_PER_SEED = 2**20
+
+
+def start_seeds(settings: EvalSettings, n_episodes: int) -> np.ndarray:
+    """Episode i starts the same way in every evaluation of every run that shares `eval.seed`."""
+    return settings.seed * EPISODES_PER_SEED + np.arange(n_episodes)
+
+
+def play(
+    envs: Envs, actor: Actor, seeds: np.ndarray, deterministic: bool, max_steps: int
+) -> Iterator[tuple[np.ndarray, Step | None]]:
+    """One episode per seed, side by side. Yields the rows still playing after the reset, and after each step."""
+    rows, state = np.arange(len(seeds)), None
+    obs = envs.reset(rows, seeds)
+    yield rows, None
+    for t in range(max_steps):
+        actions, state = actor.act(obs, np.full(len(rows), t == 0), state, deterministic)
+        step = envs.step(rows, actions)
+        yield rows, step
+        obs, playing = step.obs, np.flatnonzero(~(step.terminated | step.truncated))
+        if not len(playing):
+            return
+        if len(playing) < len(rows):
+            rows, obs, state = (
+                rows[playing],
+                map_obs(lambda column, keep=playing: column[keep], obs),
+                select(state, playing),
+            )  # type: ignore[misc]
+
+
+class Episode(NamedTuple):
+    metrics: Metrics
+    terminated: bool
+    capped: bool
+    """Whether evaluation stopped it at `eval.max_steps`."""
+
+
+def evaluate(
+    task: Task,
+    envs: Envs,
+    actor: Actor,
+    settings: EvalSettings,
+    n_episodes: int,
+    on_step: Callable[[], None] = lambda: None,
+) -> list[Episode]:
+    """`envs` must hold `settings.n_envs` envs, or `n_episodes` if that is fewer."""
+    episodes, all_seeds = [], start_seeds(settings, n_episodes)
+    with separate_stream(settings.seed):
+        for start in range(0, n_episodes, settings.n_envs):
+            seeds = all_seeds[start : start + settings.n_envs]
+            returns, lengths, last_rewards, terminated, truncated = np.zeros((5, len(seeds)))
+            for rows, step in play(envs, actor, seeds, settings.deterministic, settings.max_steps):
+                on_step()
+                if step is not None:
+                    returns[rows] += step.reward
+                    lengths[rows] += 1
+                    last_rewards[rows], terminated[rows], truncated[rows] = step.reward, step.terminated, step.truncated
+            if not np.isfinite(returns).all():
+                raise RlfbError("The env's reward is NaN or infinite in an evaluation episode.")
+            if task.holds_last_state and task.max_episode_steps:
+                returns += terminated * last_rewards * (task.max_episode_steps - lengths)
+            for row in range(len(seeds)):
+                metrics = {"true_return": float(returns[row])} if TRUE_REWARD in task.capabilities else {}
+                metrics |= envs.metrics(row) | {"episode_length": float(lengths[row])}
+                episodes.append(Episode(metrics, bool(terminated[row]), not (terminated[row] or truncated[row])))
+    return episodes
+
+
+def summarize(episodes: list[Episode]) -> Evaluation:
+    """Each metric's mean. `true_return` is None where the env has none."""
+    names = dict.fromkeys(name for episode in episodes for name in episode.metrics)
+    # An env that reports success only when it happens has failed in the episodes where it said nothing.
+    means = {name: float(np.mean([episode.metrics.get(name, 0.0) for episode in episodes])) for name in names}
+    return {"true_return": None, **means, "n_episodes": len(episodes)}

@@ -1,0 +1,141 @@
+"""A run folder: its layout, its format version, and its small text files."""
+
+import json
+import platform
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from filelock import FileLock, Timeout
+
+from rlfb.data.files import write_text
+from rlfb.errors import RlfbError, check_version
+
+FORMAT_VERSION = 1
+MAX_TEXT_BYTES = 2**20
+_LIBRARIES = ("rlfb", "torch", "stable-baselines3", "gymnasium", "numpy", "numba", "hydra-core", "wandb")
+
+Evaluation = dict[str, float | None]
+
+
+@dataclass
+class Result:
+    """What `result.json` holds, and where it is."""
+
+    path: Path
+    status: Literal["running", "completed", "interrupted", "failed"]
+    env: str
+    env_backend: str
+    algo: str
+    reward: str
+    condition: str | None
+    seed: int
+    env_id: str | None = None
+    env_steps: int = 0
+    wall_seconds: float = 0.0
+    labels: dict[str, int] = field(default_factory=dict)
+    teacher: str | None = None
+    initial: Evaluation | None = None
+    final: Evaluation | None = None
+    best: dict[str, Any] | None = None
+    error: str | None = None
+
+    def headline(self) -> str:
+        if not (self.best and self.initial and self.final):
+            return self.status
+        name = self.best["by"]
+        return f"{self.status}, {name} {self.initial.get(name) or 0:.4g} -> {self.final.get(name) or 0:.4g}"
+
+
+def _git_state() -> dict[str, Any] | None:
+    def git(*arguments: str) -> str:
+        return subprocess.run(
+            ["git", *arguments], capture_output=True, text=True, check=True, timeout=10
+        ).stdout.strip()
+
+    with suppress(OSError, subprocess.SubprocessError):
+        return {"commit": git("rev-parse", "HEAD"), "dirty": bool(git("status", "--porcelain", "--untracked-files=no"))}
+    return None
+
+
+def _installed_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.checkpoints, self.videos = self.path / "checkpoints", self.path / "videos"
+        self.metrics = self.path / "metrics.csv"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process that writes here."""
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise RlfbError(f"{self.path} is in use by another process.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check_unused(self) -> None:
+        if any(
+            (self.path / name).exists()
+            for name in ("run.json", "config.yaml", "result.json", "metrics.csv", "labels.sqlite")
+        ):
+            raise RlfbError(f"{self.path} already holds a run. Use resume={self.path}, or another hydra.run.dir.")
+
+    def create(self, run_id: str, overrides: list[str]) -> None:
+        about = {"format_version": FORMAT_VERSION, "id": run_id, "overrides": overrides}
+        self._write_json("run.json", about | {"versions": _installed_versions(), "git": _git_state()})
+
+    def _write_json(self, name: str, content: dict[str, Any]) -> None:
+        write_text(self.path / name, json.dumps(content, indent=2) + "\n")
+
+    def _read(self, name: str) -> dict[str, Any]:
+        path = self.path / name
+        try:
+            if path.stat().st_size > MAX_TEXT_BYTES:
+                raise ValueError("it is over the limit of 1 MiB")
+            content = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes())
+            if not isinstance(content, dict):
+                raise ValueError("it does not hold keys and values")
+        except FileNotFoundError as error:
+            raise RlfbError(f"{self.path} is not a run folder: it has no {name}.") from error
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise RlfbError(f"Cannot read {path}: {error}") from error
+        return content
+
+    def about(self) -> dict[str, Any]:
+        about = self._read("run.json")
+        check_version(f"The run folder {self.path}", about.get("format_version"), FORMAT_VERSION)
+        return about
+
+    def read_config(self) -> dict[str, Any]:
+        """As plain values: nothing in it is interpolated."""
+        self.about()
+        return self._read("config.yaml")
+
+    def write_config(self, values: dict[str, Any]) -> None:
+        write_text(self.path / "config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+
+    def read_result(self) -> Result:
+        try:
+            return Result(self.path, **self._read("result.json"))
+        except TypeError as error:
+            raise RlfbError(f"Cannot read {self.path / 'result.json'}: {error}") from error
+
+    def write_result(self, result: Result) -> None:
+        self._write_json("result.json", {key: value for key, value in asdict(result).items() if key != "path"})

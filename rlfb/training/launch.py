@@ -1,0 +1,84 @@
+"""Starting one run, a resumed run, or a sweep."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import run_job
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from rlfb import registry
+from rlfb.config.resolve import hydra_context, make_hydra, parse, values_of
+from rlfb.config.stored import resumed
+from rlfb.config.validate import Checked, validate
+from rlfb.errors import ConfigError
+from rlfb.training.folder import Result, RunFolder
+from rlfb.training.machine import PARALLEL_JOBS
+
+
+def check_job(config: DictConfig) -> Checked:
+    values = values_of(config)
+    registry.load_plugins(values["plugins"])
+    return validate(values)
+
+
+def resolve(overrides: Sequence[str], config_dir: str | Path | None = None) -> Checked:
+    """The checked configuration that these overrides give."""
+    return check_job(make_hydra(config_dir).compose_config("config", list(overrides), RunMode.RUN))
+
+
+def _job(config: DictConfig) -> Result:
+    """Hydra's task function."""
+    from rlfb.training.run import run
+
+    hydra = HydraConfig.get()
+    folder = Path(hydra.runtime.output_dir)
+    folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    prefix = f"[job {hydra.job.num}] " if PARALLEL_JOBS in os.environ else ""
+    return run(check_job(config), RunFolder(folder), list(hydra.overrides.task), prefix)
+
+
+def _resume(folder: RunFolder, overrides: list[Override]) -> Result:
+    from rlfb.training.run import run
+
+    stored = folder.read_config()
+    checked = resumed(stored, folder.path, overrides)
+    if (folder.path / "result.json").exists():
+        result = folder.read_result()
+        if result.status == "completed" and result.env_steps >= checked.config.total_timesteps:
+            print(f"{folder.path} is complete, with {result.env_steps:,} steps. To train on, raise total_timesteps.")
+            return result
+    return run(checked, folder, None)
+
+
+def train(overrides: Sequence[str], config_dir: str | Path | None = None) -> Result:
+    """Run one job from Hydra overrides, such as `["env=gym", "env.id=Pendulum-v1"]` or `["resume=outputs/RUN"]`."""
+    if isinstance(overrides, str):
+        raise ConfigError(f"rlfb.train takes a list of overrides, as in {overrides.split()}.")
+    # A path is taken as typed: Hydra's grammar would stumble over its spaces and commas.
+    if paths := [override.partition("=")[2].strip("'\"") for override in overrides if _is_resume(override)]:
+        return _resume(RunFolder(paths[-1]), parse([override for override in overrides if not _is_resume(override)]))
+    hydra = make_hydra(config_dir)
+    config = hydra.compose_config("config", list(overrides), RunMode.RUN)
+    check_job(config)
+    return run_job(
+        _job, config, "hydra.run.dir", None, hydra_context(hydra, config), configure_logging=False
+    ).return_value
+
+
+def _is_resume(override: str) -> bool:
+    return override.lstrip("+").startswith("resume=")
+
+
+def sweep(overrides: Sequence[str], config_dir: str | Path | None = None) -> None:
+    """Run Hydra's multirun; raises if any job failed."""
+    if any(map(_is_resume, overrides)):
+        raise ConfigError("resume= continues one run, so it cannot be used with -m.")
+    try:
+        make_hydra(config_dir).multirun("config", _job, list(overrides), with_log_configuration=False)
+    except HydraException as error:
+        raise ConfigError(str(error)) from error

@@ -1,0 +1,268 @@
+"""One run, from its first evaluation to its summary."""
+
+import logging
+import os
+import secrets
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from rlfb.config.stored import remember_as_trusted
+from rlfb.config.validate import Checked
+from rlfb.protocols import Metrics
+from rlfb.training import randomness, video
+from rlfb.training.assemble import assemble
+from rlfb.training.checkpoints import Checkpoints
+from rlfb.training.console import Console, summary
+from rlfb.training.evaluation import Episode, evaluate, summarize
+from rlfb.training.folder import Evaluation, Result, RunFolder
+from rlfb.training.metrics import MetricsFile
+from rlfb.training.tracking import Tracker
+
+log = logging.getLogger(__name__)
+
+
+class _Stop(BaseException):
+    """Leaves the training loop at a moment when a checkpoint is consistent."""
+
+
+def run(checked: Checked, folder: RunFolder, overrides: list[str] | None, prefix: str = "") -> Result:
+    """Start a run from these overrides, or with None, carry on the one in the folder."""
+    console = Console(prefix)
+    with ExitStack() as cleanup:
+        cleanup.enter_context(folder.locked())
+        logging.getLogger("rlfb").addHandler(console)
+        cleanup.callback(logging.getLogger("rlfb").removeHandler, console)
+        return _Run(checked, folder, overrides, console, cleanup).execute()
+
+
+class _Run:
+    def __init__(
+        self, checked: Checked, folder: RunFolder, overrides: list[str] | None, console: Console, cleanup: ExitStack
+    ) -> None:
+        self.config, self.task, _ = config, task, _ = checked
+        self.folder, self.console, self.checkpoints = folder, console, Checkpoints(folder.checkpoints)
+        if overrides is not None:
+            folder.check_unused()
+        self._started = self._saved_at = time.monotonic()
+        names = {group: getattr(config, group)["name"] for group in ("env", "algo", "reward")}
+        env_id = config.env.get("id")
+        self.result = Result(
+            folder.path,
+            "running",
+            env_backend=task.backend,
+            condition=config.condition,
+            seed=config.seed,
+            env_id=env_id,
+            **names,
+        )
+        if task.notice:
+            console.say(task.notice)
+        console.say(
+            f"{env_id or names['env']}: algo={names['algo']} reward={names['reward']} seed={config.seed}, in {folder.path}"
+        )
+
+        saved = (
+            self.checkpoints.load("latest") if overrides is None and self.checkpoints.path("latest").exists() else None
+        )
+        self.algo = assemble(checked, folder.path, cleanup, saved)
+        self.eval_envs = cleanup.enter_context(
+            closing(task.make(min(config.eval.n_envs, max(config.eval.n_episodes, config.eval.n_episodes_during))))
+        )
+        progress = saved["run"] if saved else {"initial": None, "wall_seconds": 0.0, "rows": [], "last": {}}
+        self.result.initial = progress["initial"]
+        self.result.teacher = self.algo.feed.reward.taught_by
+        self._started -= progress["wall_seconds"]
+        self._last: dict[str, int] = progress["last"]
+        """The env step at which each periodic job last ran."""
+        self._evaluation: tuple[int, Evaluation | None] = (
+            (saved["env_steps"], saved["evaluation"]) if saved else (0, None)
+        )
+        if self.checkpoints.path("best").exists():
+            self.result.best = self.checkpoints.load("best", ("score",))["score"]
+
+        values = config.model_dump(mode="json")
+        remember_as_trusted(values)
+        folder.write_config(values)
+        if overrides is not None:
+            folder.create(secrets.token_hex(5), overrides)
+        self.metrics = MetricsFile(folder.metrics, progress["rows"])
+        self._write_result()
+        self._stop_asked, self._can_film = False, config.video.n_episodes > 0
+
+    def execute(self) -> Result:
+        with randomness.separate_stream(0):
+            self.tracker = Tracker(self.config, self.result, str(self.folder.about()["id"]))
+        files = []
+        try:
+            with self._stopping_cleanly():
+                if self.result.initial is None:
+                    self._begin()
+                self.console.start(self.algo.num_timesteps, self.config.total_timesteps)
+                self.algo.run(self.config.total_timesteps, self._at_boundary)
+                files = self._end()
+            self.result.status = "completed"
+        except (_Stop, KeyboardInterrupt):
+            self.result.status = "interrupted"
+        except Exception as error:
+            self.result.status, self.result.error = "failed", f"{type(error).__name__}: {error}"
+            raise
+        finally:
+            self.console.stop()
+            self._write_result()
+            self.tracker.finish(self.result, files)
+        self.console.say(summary(self.result, self.tracker.where))
+        return self.result
+
+    def _begin(self) -> None:
+        self.console.say(f"Evaluating the start policy on {self.config.eval.n_episodes} episodes.")
+        self._film("before")
+        episodes, metrics = self._evaluate(self.config.eval.n_episodes)
+        self.result.initial = summarize(episodes)
+        if any(episode.capped for episode in episodes):
+            self.console.say(
+                f"Episodes that do not end are cut at eval.max_steps={self.config.eval.max_steps} in evaluation."
+            )
+        if self.algo.feed.reward.learned and not self.task.holds_last_state and any(e.terminated for e in episodes):
+            self.console.say(
+                "Episodes of this env can end early, so the sign of a learned reward alone can teach the agent to end "
+                "or prolong them. env.fixed_horizon=true makes all episodes equally long."
+            )
+        self._log(metrics)
+        self._save_policy("initial")
+        self._save()
+
+    def _at_boundary(self) -> None:
+        """Between two rollouts."""
+        config, total = self.config, self.config.total_timesteps
+        self._stop_if_asked()
+        if self._is_due("video", config.video.every or 2**62):
+            self._film(f"step_{self.algo.num_timesteps:09d}")
+        is_evaluation = self._is_due("eval", config.eval.every or total // 10)
+        if self._is_due("log", config.log_every or total // 100) or is_evaluation or self.algo.feed.has_news:
+            evaluation = self._evaluate(config.eval.n_episodes_during)[1] if is_evaluation else {}
+            self._log(self._training_metrics() | evaluation)
+        is_overdue = time.monotonic() - self._saved_at > config.checkpoint.every_seconds
+        if self._is_due("checkpoint", config.checkpoint.every or total // 10) or is_overdue:
+            self._save()
+        self.console.progress(self.algo.num_timesteps)
+
+    def _end(self) -> list[Path]:
+        self.console.progress(self.algo.num_timesteps)
+        self.console.stop()
+        self.console.say(f"Evaluating the trained policy on {self.config.eval.n_episodes} episodes.")
+        self._log(self._training_metrics())
+        episodes, metrics = self._evaluate(self.config.eval.n_episodes)
+        self.result.final = summarize(episodes)
+        self._log(metrics)
+        final = self._save()
+        self._film("after")
+        self.algo.agent.export(self.folder.path)
+        return [final, *self.folder.path.glob("*.safetensors")]
+
+    def _is_due(self, job: str, every: int) -> bool:
+        every, now = max(every, 1), self.algo.num_timesteps
+        if now // every <= self._last.get(job, 0) // every:
+            return False
+        self._last[job] = now
+        return True
+
+    def _evaluate(self, n_episodes: int) -> tuple[list[Episode], Metrics]:
+        settings, headline, steps = self.config.eval, self.task.headline, self.algo.num_timesteps
+        episodes = evaluate(self.task, self.eval_envs, self.algo.agent, settings, n_episodes, self._stop_if_asked)
+        evaluation = summarize(episodes)
+        self._evaluation = steps, evaluation
+        self.console.show_score(headline, evaluation)
+        # Every evaluation begins with the same episodes, so the best one is chosen on those that all of them share.
+        score = summarize(episodes[: min(settings.n_episodes, settings.n_episodes_during)]).get(headline)
+        if score is not None and (self.result.best is None or score >= self.result.best["value"]):
+            self.result.best = {"env_steps": steps, "by": headline, "value": score}
+            self._save_policy("best", score=self.result.best)
+        return episodes, {f"eval/{name}": value for name, value in evaluation.items() if value is not None}
+
+    def _film(self, name: str) -> None:
+        path, settings = self.folder.videos / f"{name}.mp4", self.config.video
+        if self._can_film:
+            try:
+                video.record(
+                    path, self.task, self.algo.agent, self.config.eval, settings.n_episodes, settings.max_steps
+                )
+                self.tracker.log_video(path, self.algo.num_timesteps)
+            except Exception as error:  # any renderer, failing in any way, is no reason to lose the run
+                self._can_film = False
+                log.warning(f"This run will have no videos: {error}")
+
+    def _training_metrics(self) -> Metrics:
+        return self.algo.pop_metrics() | self.algo.feed.pop_metrics()
+
+    def _log(self, metrics: Metrics) -> None:
+        row = {
+            "env_steps": self.algo.num_timesteps,
+            "wall_seconds": round(time.monotonic() - self._started, 2),
+            **metrics,
+        }
+        self.metrics.log(row)
+        self.tracker.log(row)
+
+    def _save_policy(self, name: str, **more: Any) -> Path:
+        steps, (evaluated_at, evaluation) = self.algo.num_timesteps, self._evaluation
+        parts = {"env_steps": steps, "evaluation": evaluation if evaluated_at == steps else None}
+        return self.checkpoints.save(
+            name, self.algo.agent, parts | {"deterministic": self.config.eval.deterministic} | more
+        )
+
+    def _save(self) -> Path:
+        """Write `latest`, and the policy alone under its step. Returns the latter's path."""
+        self._write_result()
+        progress = {
+            "initial": self.result.initial,
+            "wall_seconds": self.result.wall_seconds,
+            "rows": self.metrics.rows,
+            "last": self._last,
+        }
+        self._save_policy(
+            "latest",
+            run=progress,
+            algo=self.algo.state_dict(),
+            feed=self.algo.feed.state_dict(),
+            random=randomness.get_state(),
+        )
+        path = self._save_policy(f"step_{self.algo.num_timesteps:012d}")
+        self.checkpoints.prune(self.config.checkpoint.keep)
+        self._saved_at = time.monotonic()
+        return path
+
+    def _write_result(self) -> None:
+        result = self.result
+        result.env_steps, result.wall_seconds = self.algo.num_timesteps, round(time.monotonic() - self._started, 2)
+        result.labels = dict.fromkeys(("asked", "answered", "tied", "skipped"), 0) | self.algo.feed.reward.labels()
+        self.folder.write_result(result)
+
+    def _stop_if_asked(self) -> None:
+        if self._stop_asked:
+            raise _Stop
+
+    @contextmanager
+    def _stopping_cleanly(self) -> Iterator[None]:
+        """The first Ctrl-C or SIGTERM waits for the end of the rollout and saves; a second stops at once."""
+
+        def ask_to_stop(number: int, frame: object) -> None:
+            if self._stop_asked:
+                raise KeyboardInterrupt
+            self._stop_asked = True
+            os.write(2, b"\nStopping at the next checkpoint. Press Ctrl-C again to stop without one.\n")
+
+        is_main = threading.current_thread() is threading.main_thread()
+        before = {number: signal.signal(number, ask_to_stop) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+        try:
+            yield
+        except _Stop:
+            self._save()
+            raise
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
