@@ -107,7 +107,7 @@ class Component:
 
     def build(self, values: Mapping[str, Any], context: Any = None) -> Any:
         settings = self.settings(values)
-        arguments = {"settings": settings} if "settings" in self._parameters else dict(settings)
+        arguments = {"settings": settings} if "settings" in self._parameters else dict(iter(settings))
         return self.factory(**arguments, **({"context": context} if "context" in self._parameters else {}))
 
 

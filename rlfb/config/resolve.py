@@ -14,11 +14,13 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobStatus, run_job
 from hydra.errors import HydraException
-from hydra.types import HydraContext, RunMode
+from hydra.types import HydraContext, RunMode, TaskFunction
 from hydra.version import setbase
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
@@ -67,8 +69,13 @@ def make_hydra(config_dir: str | Path | None = None) -> Hydra:
     return Hydra("rlfb", ResolvingLoader(search_path))
 
 
-def hydra_context(hydra: Hydra, config: DictConfig) -> HydraContext:
-    return HydraContext(hydra.config_loader, Callbacks(config))
+def call_as_job(function: TaskFunction, config: DictConfig, loader: ConfigLoader, in_sweep: bool) -> Any:
+    """Call the function as Hydra does, with its folder made and `HydraConfig` set. Errors are raised unannounced."""
+    folder_keys = ("hydra.sweep.dir", "hydra.sweep.subdir") if in_sweep else ("hydra.run.dir", None)
+    job = run_job(function, config, *folder_keys, HydraContext(loader, Callbacks(config)), configure_logging=False)
+    if job.status == JobStatus.FAILED:
+        raise job._return_value
+    return job.return_value
 
 
 class ResolvingLoader(ConfigLoaderImpl):

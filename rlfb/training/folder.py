@@ -89,6 +89,10 @@ class RunFolder:
             yield
         finally:
             lock.release()
+            if [path.name for path in self.path.iterdir()] in ([], [".lock"]):  # the run was refused before it began
+                with suppress(OSError):
+                    (self.path / ".lock").unlink(missing_ok=True)
+                    self.path.rmdir()
 
     def check_unused(self) -> None:
         if any(

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
-from hydra.core.utils import run_job
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rlfb import registry
-from rlfb.config.resolve import hydra_context, make_hydra, parse, values_of
+from rlfb.config.resolve import call_as_job, make_hydra, parse, values_of
 from rlfb.config.stored import resumed
 from rlfb.config.validate import Checked, validate
 from rlfb.errors import ConfigError
@@ -65,9 +64,7 @@ def train(overrides: Sequence[str], config_dir: str | Path | None = None) -> Res
     hydra = make_hydra(config_dir)
     config = hydra.compose_config("config", list(overrides), RunMode.RUN)
     check_job(config)
-    return run_job(
-        _job, config, "hydra.run.dir", None, hydra_context(hydra, config), configure_logging=False
-    ).return_value
+    return call_as_job(_job, config, hydra.config_loader, in_sweep=False)
 
 
 def _is_resume(override: str) -> bool:

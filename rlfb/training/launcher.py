@@ -11,10 +11,11 @@ from typing import Any
 
 import cloudpickle
 from hydra.core.singleton import Singleton
-from hydra.core.utils import JobReturn, JobStatus, run_job, setup_globals
+from hydra.core.utils import JobReturn, JobStatus, setup_globals
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, open_dict
 
+from rlfb.config.resolve import call_as_job
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.training.launch import check_job
 from rlfb.training.machine import PARALLEL_JOBS, n_cores
@@ -26,8 +27,7 @@ def _work(payload: bytes, n_parallel: int, reply: Connection) -> None:
     Singleton.set_state(singletons)
     setup_globals()
     try:
-        job = run_job(task_function, config, "hydra.sweep.dir", "hydra.sweep.subdir", context, configure_logging=False)
-        outcome = job.return_value
+        outcome = call_as_job(task_function, config, context.config_loader, in_sweep=True)
     except RlfbError as error:
         outcome = error
     except KeyboardInterrupt:
