@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 # Left out of the lock: pip adds them back only where the torch build it finds needs them.
 CUDA := cuda-toolkit cuda-bindings triton nvidia-cudnn-cu13 nvidia-cusparselt-cu13 nvidia-nccl-cu13 nvidia-nvshmem-cu13
 
-.PHONY: demo test setup lint lock
+.PHONY: demo test setup lint lock start-policy
 
 demo: $(READY)
 	$(BIN)/python experiments/run.py env=minerl_findcave reward=preference $(ARGS)
@@ -27,6 +27,9 @@ $(READY): requirements.lock pyproject.toml
 	$(BIN)/pip install -q -r requirements.lock
 	$(BIN)/pip install -q --no-deps imitation==1.0.1 -e .
 	touch $@
+
+start-policy: $(READY)
+	$(BIN)/python experiments/start_policy.py $(ARGS)
 
 # Needs uv. Packages stay at their locked versions unless ARGS=--upgrade.
 lock:

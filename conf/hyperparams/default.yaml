@@ -48,9 +48,10 @@ presets:
       weights: voxel
       n_steps: 50
       batch_size: 400
-      n_epochs: 3
-      learning_rate: 1.0e-3
-      gamma: 0.97
+      n_epochs: 4
+      learning_rate: 2.0e-3
+      lr_schedule: linear
+      gamma: 0.98
       gae_lambda: 0.9
       ent_coef: 0.0
       kl_coef: 0.02
@@ -60,6 +61,7 @@ presets:
       n_queries: 1000
       first_round_step: 12800
       initial_fraction: 0.2
+      last_round_at: 0.5
       window: 12800
       fragment_length: 16
       net: features
@@ -67,5 +69,5 @@ presets:
       epochs: 10
 
   - when: {backend: voxel, algo: bc}
-    total_timesteps: 2000000
-    algo: {batch_size: 32, sequence_length: 16, gradient_steps: 16, learning_rate: 2.0e-3, weight_decay: 0.01, target_coef: 10.0}
+    total_timesteps: 1000000
+    algo: {batch_size: 64, sequence_length: 16, gradient_steps: 32, learning_rate: 2.0e-3, weight_decay: 0.01, target_coef: 20.0}

@@ -13,7 +13,7 @@ from rlfb.policies.vpt.actions import from_minerl
 
 HABITS = CAVES, TREES, WATER, WANDER, IDLE = CAVE_SIGHT, TREE_SIGHT, WATER_SIGHT, 3, 4
 HABIT_SHARES = (0.25, 0.2, 0.15, 0.3, 0.1)
-MEAN_HABIT_STEPS = 25
+MEAN_HABIT_STEPS, MEAN_STEPS_IN_A_CAVE = 25, 8
 
 
 class ScriptedPlayer:
@@ -33,13 +33,13 @@ class ScriptedPlayer:
 
     def __call__(self, obs: Obs, first: np.ndarray) -> np.ndarray:
         envs, rng, n = self.envs, self.rng, len(self.rows)
-        switch = first | self._chance(1 / MEAN_HABIT_STEPS)
+        inside = envs.inside(self.rows)
+        switch = first | self._chance(1 / np.where(inside, MEAN_STEPS_IN_A_CAVE, MEAN_HABIT_STEPS))
         self.habit = np.where(switch, rng.choice(HABITS, n, p=self.shares), self.habit)
         self.drift = np.where(switch | self._chance(0.12), rng.normal(0, 12, n), self.drift)
 
         share, bearing, distance = envs.sight(self.rows, np.minimum(self.habit, WATER))
         seeking = (self.habit <= WATER) & (share > 0.002) & ((self.habit == CAVES) | (distance > 2.5))
-        inside = envs.inside(self.rows)
         resting = (self.habit == IDLE) | ((self.habit == CAVES) & inside)
         facing_wall = (envs.obstacles == 2) & ~resting
         # Whoever is in a cave for any other reason turns round until the way out is in view.
@@ -61,7 +61,7 @@ class ScriptedPlayer:
                 "right": sidestep & (yaw >= 0),
                 "jump": ~resting & ((envs.obstacles == 1) | self._chance(0.05)),
                 "sprint": ~resting & self._chance(0.6),
-                "ESC": resting & self._chance(0.01),
+                "ESC": resting & self._chance(0.004),
             }
         )
 
