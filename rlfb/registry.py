@@ -50,7 +50,7 @@ class Settings(BaseModel):
         """Messages about values that cannot go together; `at` is the dotted path of these settings."""
         return ()
 
-    def stored_steps(self, n_envs: int) -> dict[str, int]:
+    def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
         """Env steps that these values keep in memory, by the key that controls them."""
         return {}
 

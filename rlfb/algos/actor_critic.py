@@ -35,7 +35,7 @@ class ActorCriticSettings(AlgoSettings):
         elif self.policy != "vpt":
             for key in _VPT_ONLY:
                 if getattr(self, key) is not None:
-                    yield f"{at}.{key} has no effect with {at}.policy={self.policy}. Set {at}.policy=vpt or {at}.{key}=null."
+                    yield f"{at}.{key} has no effect with {at}.policy={self.policy}. Set it to null, or choose vpt."
         elif self.model is None:
             yield f"{at}.policy=vpt needs {at}.model: a .model file, or voxel for the one that ships with rlfb."
         for key in self.keys or ():

@@ -33,8 +33,11 @@ class BCSettings(ActorCriticSettings):
     def needs(self) -> dict[str, str]:
         return super().needs() | ({"demonstrator=scripted": SCRIPTED_PLAYER} if self.demonstrator == "scripted" else {})
 
-    def stored_steps(self, n_envs: int) -> dict[str, int]:
-        return {"buffer_size": self.buffer_size, "n_steps": max(self.n_steps, self.sequence_length) * n_envs}
+    def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
+        return {
+            "buffer_size": min(self.buffer_size, total_timesteps),
+            "n_steps": max(self.n_steps, self.sequence_length) * n_envs,
+        }
 
 
 class BC(Algorithm):
@@ -98,7 +101,7 @@ class BC(Algorithm):
         return pop_logged(self._logger)
 
     def state_dict(self) -> dict[str, Any]:
-        parts = {"optimizer": self.optimizer, "probe": self._probe, "demonstrator": self._demonstrator}
+        parts: dict[str, Any] = {"optimizer": self.optimizer, "probe": self._probe, "demonstrator": self._demonstrator}
         return (
             super().state_dict()
             | {"rng": self._rng.bit_generator.state}

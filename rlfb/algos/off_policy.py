@@ -32,8 +32,8 @@ class OffPolicySettings(AlgoSettings):
     def provides(self) -> set[str]:
         return {REWARD_LEARNER}
 
-    def stored_steps(self, n_envs: int) -> dict[str, int]:
-        return {"buffer_size": self.buffer_size, "train_freq": self.train_freq * n_envs}
+    def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
+        return {"buffer_size": min(self.buffer_size, total_timesteps), "train_freq": self.train_freq * n_envs}
 
     def for_sb3(self, action_space: spaces.Space) -> dict[str, Any]:
         ours = {"lr_schedule", "net_arch", "activation", "normalize_observations"}
@@ -90,10 +90,10 @@ class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
         self.feed.catch_up()
         return outcome
 
-    def _store_transition(self, replay_buffer: Any, buffer_action: Any, new_obs: Any, *_: Any) -> None:  # type: ignore[override]
+    def _store_transition(self, replay_buffer: Any, buffer_action: Any, new_obs: Any, *_: Any) -> None:
         self._last_obs = new_obs  # the recorder has stored the step already
 
-    def train(self, gradient_steps: int, batch_size: int) -> None:
+    def train(self, gradient_steps: int, batch_size: int = 256) -> None:
         if self.feed.reward.ready:
             stock: Any = super()
             stock.train(gradient_steps, batch_size)

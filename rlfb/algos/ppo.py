@@ -15,7 +15,7 @@ from rlfb.algos.actor_critic import ActorCriticSettings
 from rlfb.algos.base import AlgoContext, SB3Algorithm, Share
 from rlfb.algos.ppo_loss import advantages, clipped_objective, standardized
 from rlfb.data.history import SCORE
-from rlfb.data.spaces import map_obs
+from rlfb.data.spaces import take
 from rlfb.data.transitions import Transitions
 from rlfb.errors import suggest
 from rlfb.policies.actor import ActorCritic, Encoded, select
@@ -45,7 +45,7 @@ class PPOSettings(ActorCriticSettings):
     def provides(self) -> set[str]:
         return {REWARD_LEARNER, AUXILIARY_LOSSES} | ({FROZEN_FEATURES} if self.policy == "vpt" else set())
 
-    def stored_steps(self, n_envs: int) -> dict[str, int]:
+    def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
         return {"n_steps": self.n_steps * n_envs}
 
     def conflicts(self, at: str) -> Iterator[str]:
@@ -69,7 +69,7 @@ class Rollout(NamedTuple):
     value_targets: Tensor
 
     def take(self, rows: Tensor | slice) -> "Rollout":
-        return Rollout(*(map_obs(lambda column: column[rows], field) for field in self))
+        return Rollout(*(take(field, rows) for field in self))
 
 
 class Minibatch(NamedTuple):
@@ -93,7 +93,7 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
         stable_baselines3.PPO.__init__(
             self,
             "MultiInputPolicy",
-            None,
+            None,  # type: ignore[arg-type]
             n_steps=settings.n_steps,
             gamma=settings.gamma,
             device=context.device,
@@ -151,7 +151,7 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
             extras = {} if features is None else {FEATURES: features.cpu().numpy()}
             step = self.recorder.advance(agent.to_env(actions), extras)
             if len(rows := np.flatnonzero(step.truncated)):
-                last_obs = agent.view(map_obs(lambda column, rows=rows: column[rows], step.next_obs))  # type: ignore[misc]
+                last_obs = agent.view(take(step.next_obs, rows))
                 last = agent.encode_step(last_obs, np.zeros(len(rows), bool), select(state, rows))
                 values_at_time_limit[t, rows] = self._values(last.inputs)
             self._encode_current(state)

@@ -18,7 +18,7 @@ def dotted(*parts: Any) -> str:
 
 
 def flatten(values: Mapping[str, Any], at: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= flatten(value, dotted(at, key)) if isinstance(value, Mapping) and value else {dotted(at, key): value}
     return flat

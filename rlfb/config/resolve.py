@@ -71,8 +71,8 @@ def make_hydra(config_dir: str | Path | None = None) -> Hydra:
 
 def call_as_job(function: TaskFunction, config: DictConfig, loader: ConfigLoader, in_sweep: bool) -> Any:
     """Call the function as Hydra does, with its folder made and `HydraConfig` set. Errors are raised unannounced."""
-    folder_keys = ("hydra.sweep.dir", "hydra.sweep.subdir") if in_sweep else ("hydra.run.dir", None)
-    job = run_job(function, config, *folder_keys, HydraContext(loader, Callbacks(config)), configure_logging=False)
+    folder, subfolder = ("hydra.sweep.dir", "hydra.sweep.subdir") if in_sweep else ("hydra.run.dir", None)
+    job = run_job(function, config, folder, subfolder, HydraContext(loader, Callbacks(config)), configure_logging=False)
     if job.status == JobStatus.FAILED:
         raise job._return_value
     return job.return_value
@@ -119,7 +119,7 @@ class _Resolution:
     def _load_plugins(self) -> list[str]:
         """Import them before composing, so that what they register can be chosen without a config file."""
         experiment = self.loader.repository.load_config(f"experiment/{self.choices.get('experiment')}")
-        *_, given = [[], *([plain(experiment.config).get("plugins", [])] if experiment else []), *self.plugins]
+        given = self.plugins[-1] if self.plugins else plain(experiment.config).get("plugins", []) if experiment else []
         names = [str(name) for name in (given if isinstance(given, list) else [given])]
         plugins = [str(Path(name).expanduser().resolve()) if name.endswith(".py") else name for name in names]
         registry.load_plugins(plugins)

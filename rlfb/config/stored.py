@@ -62,7 +62,7 @@ def open_stored(values: Mapping[str, Any], folder: Path, trust: bool, typed: Seq
         if foreign and not trust:
             listed = ", ".join(f"{key}={value}" for key, value in foreign.items())
             raise RlfbError(
-                f"{folder} was not started by you on this machine, and its config imports code or sends data: {listed}. "
+                f"{folder} was not started by you here, and its config imports code or sends data: {listed}. "
                 "If you trust it, add --trust (trust=true with resume=)."
             )
         registry.load_plugins(map(str, values.get("plugins") or ()))
@@ -77,13 +77,14 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
         raise ConfigError("hydra.run.dir cannot be set with resume=: a run continues in its own folder.")
     values = dict(stored)
     for key, value in typed.items():
+        nested: Any = value
         for part in reversed(key.split(".")):
-            value = {part: value}
-        values = merged(values, value)
+            nested = {part: nested}
+        values = merged(values, nested)
     before, after = flatten(stored), flatten(values)
     changed = [key for key in after if key not in before or before[key] != after[key]]
     problems = [
-        f"{key.removesuffix('.name')} cannot change on resume, from {before.get(key)} to {after[key]}. Start a new run for that."
+        f"{key.removesuffix('.name')} cannot change on resume, from {before.get(key)} to {after[key]}."
         for key in changed
         if key.partition(".")[0] not in RESUME_MAY_CHANGE and not key.endswith(".n_queries")
     ]

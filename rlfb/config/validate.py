@@ -35,7 +35,7 @@ class _Chosen(NamedTuple):
 @cache
 def _root_defaults() -> dict[str, Any]:
     values = plain(OmegaConf.load(registry.CONF_DIR / "config.yaml"))
-    chosen = {"hyperparams": "default", "experiment": None} | {group: {} for group in GROUPS}
+    chosen: dict[str, Any] = {"hyperparams": "default", "experiment": None} | {group: {} for group in GROUPS}
     return {key: value for key, value in values.items() if key not in ("defaults", "hydra")} | chosen
 
 
@@ -96,11 +96,8 @@ class _Validation:
                     yield f"{dotted(at, key).replace('.name=', '=')} needs {need}, but this run has none."
 
     def stored_steps(self, config: Config) -> dict[str, int]:
-        """What each key asks to keep. Nothing needs more than the run takes, apart from one whole rollout."""
-        wanted = {
-            dotted(c.at, key): n for c in self.chosen for key, n in c.settings.stored_steps(config.n_envs).items()
-        }
-        return {key: n if key.endswith("n_steps") else min(n, config.total_timesteps) for key, n in wanted.items()}
+        sizes = config.n_envs, config.total_timesteps
+        return {dotted(c.at, key): n for c in self.chosen for key, n in c.settings.stored_steps(*sizes).items()}
 
 
 def _machine_problems(config: Config, task: Task, stored: dict[str, int]) -> Iterator[str]:

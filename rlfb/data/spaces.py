@@ -18,6 +18,10 @@ def map_obs(function: Callable[[Any], Any], obs: Any) -> Any:
     return {key: function(value) for key, value in obs.items()} if isinstance(obs, dict) else function(obs)
 
 
+def take(obs: Any, rows: Any) -> Any:
+    return map_obs(lambda column: column[rows], obs)
+
+
 def leaves(space: spaces.Space, prefix: str = "obs") -> dict[str, spaces.Space]:
     """The space's arrays under their column names: `obs`, or `obs.KEY` for each entry of a Dict."""
     if isinstance(space, spaces.Dict):

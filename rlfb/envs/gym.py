@@ -78,7 +78,7 @@ class GymTask(Task):
         self.capabilities = (TRUE_REWARD,) if has_true_reward else ()
         with self._adapted(False) as env:
             self.observation_space, self.action_space = env.observation_space, env.action_space
-            self.max_episode_steps = env.spec and env.spec.max_episode_steps
+            self.max_episode_steps = env.spec.max_episode_steps if env.spec else None
             self.fps = env.metadata.get("render_fps") or self.fps
         if problems := list(self._unsupported()):
             raise ConfigError(*problems)
@@ -93,9 +93,9 @@ class GymTask(Task):
             if not isinstance(leaf, _ARRAYS | spaces.MultiBinary):
                 yield f"The env's {name} is a {type(leaf).__name__} space. Turn it into arrays with env.wrappers."
         if not isinstance(self.action_space, _ARRAYS):
-            yield f"The env's actions are a {type(self.action_space).__name__} space. Turn them into arrays with env.wrappers."
+            yield f"The env's actions are {self.action_space}. Turn them into arrays with env.wrappers."
         elif isinstance(self.action_space, spaces.Box) and not self.action_space.is_bounded():
-            yield f"The env's actions, {self.action_space}, need finite bounds. Set them in the env or with env.wrappers."
+            yield f"The env's actions, {self.action_space}, need finite bounds. Set them with env.wrappers."
 
     def make(self, n_envs: int, render: bool = False) -> GymEnvs:
         return GymEnvs([self._adapted(render) for _ in range(n_envs)])
@@ -114,7 +114,7 @@ class GymSettings(Settings):
 
 
 def _make(settings: GymSettings, render: bool) -> gymnasium.Env:
-    kwargs = {"max_episode_steps": settings.max_episode_steps, **settings.kwargs}
+    kwargs: dict[str, Any] = {"max_episode_steps": settings.max_episode_steps, **settings.kwargs}
     env = gymnasium.make(settings.id, **kwargs)
     if render and env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
         env.close()

@@ -49,9 +49,8 @@ class FlatActions(gymnasium.ActionWrapper):
         leaves = _paths(env.action_space).values()
         self._low, self._high = (np.concatenate(bounds) for bounds in zip(*map(self._bounds, leaves), strict=True))
         if any(isinstance(leaf, spaces.Box) for leaf in leaves):
-            margin = np.concatenate(
-                [np.full(np.prod(leaf.shape, dtype=int), 0.5 * (not isinstance(leaf, spaces.Box))) for leaf in leaves]
-            )  # type: ignore[arg-type]
+            margins = [0.0 if isinstance(leaf, spaces.Box) else 0.5 for leaf in leaves]
+            margin = np.repeat(margins, [len(self._bounds(leaf)[0]) for leaf in leaves])
             self.action_space = spaces.Box(np.float32(self._low - margin), np.float32(self._high + margin))
         else:
             self.action_space = spaces.MultiDiscrete(self._high - self._low + 1, start=self._low)

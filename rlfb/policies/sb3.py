@@ -85,7 +85,7 @@ class SB3Actor(Actor):
         with replacing(folder / "policy.zip") as partial, partial.open("wb") as file:
             model.save(file)
         if view.statistics:
-            by_key = {name.removeprefix("obs."): statistics for name, statistics in view.statistics.items()}
+            by_key: Any = {name.removeprefix("obs."): statistics for name, statistics in view.statistics.items()}
             keys = list(by_key) if isinstance(view.observation_space, spaces.Dict) else None
             normalizer = VecNormalize(envs, training=False, norm_reward=False, norm_obs_keys=keys)
             normalizer.obs_rms = by_key if keys else by_key["obs"]

@@ -22,7 +22,8 @@ def _plain(space: spaces.Space) -> spaces.Space:
             return spaces.Box(0, 255, image_shape(space), np.uint8)
         case spaces.Box():
             with np.errstate(over="ignore"):
-                return spaces.Box(*(np.atleast_1d(bound).astype(np.float32) for bound in (space.low, space.high)))
+                low, high = (np.atleast_1d(bound).astype(np.float32) for bound in (space.low, space.high))
+            return spaces.Box(low, high)
         case spaces.Discrete():
             return spaces.Discrete(space.n)
         case spaces.MultiDiscrete():

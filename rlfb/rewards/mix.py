@@ -29,7 +29,8 @@ class MixSettings(Settings):
         if "mix" in self.weights:
             yield f"{at}.weights: a mix cannot hold another mix."
         for key in (self.model_extra or {}).keys() - self.weights.keys():
-            yield f"{at}.{key} is not a setting, nor a part named in {at}.weights. {suggest(key, ['weights', *self.weights])}"
+            hint = suggest(key, ["weights", *self.weights], f"A part's own keys go under {at}.PART.{key}.")
+            yield f"{at}.{key} is not a setting, nor a part named in {at}.weights. {hint}"
 
 
 class Mix(Reward):

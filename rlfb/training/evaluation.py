@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlfb.config.schema import EvalSettings
-from rlfb.data.spaces import map_obs
+from rlfb.data.spaces import take
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor, select
 from rlfb.protocols import TRUE_REWARD, Envs, Metrics, Step, Task
@@ -36,11 +36,7 @@ def play(
         if not len(playing):
             return
         if len(playing) < len(rows):
-            rows, obs, state = (
-                rows[playing],
-                map_obs(lambda column, keep=playing: column[keep], obs),
-                select(state, playing),
-            )  # type: ignore[misc]
+            rows, obs, state = rows[playing], take(obs, playing), select(state, playing)
 
 
 class Episode(NamedTuple):

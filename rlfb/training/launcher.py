@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 from hydra.core.singleton import Singleton
@@ -71,8 +71,8 @@ class Sweep:
         returns = []
         for number, overrides in jobs.items():
             outcome = outcomes.get(number, RlfbError("not started"))
-            failed = isinstance(outcome, Exception)
-            told = f"failed: {outcome}" if failed else outcome.headline()
+            told = f"failed: {outcome}" if isinstance(outcome, Exception) else outcome.headline()
+            failed = isinstance(outcome, Exception) or outcome.status != "completed"
             print(
                 f"  job {number}",
                 *(override for override in overrides if override not in shared),
@@ -120,10 +120,9 @@ class Sweep:
                     sender.close()
                     running[receiver] = number, process
                 for ready in wait(list(running)):
-                    receiver: Any = ready
-                    number, process = running.pop(receiver)
-                    with receiver, suppress(EOFError):
-                        outcomes[number] = cloudpickle.loads(receiver.recv_bytes())
+                    number, process = running.pop(ready)
+                    with suppress(EOFError), cast(Connection, ready) as pipe:
+                        outcomes[number] = cloudpickle.loads(pipe.recv_bytes())
                     process.join()
                     outcomes.setdefault(number, RlfbError(f"its process died with exit code {process.exitcode}"))
         finally:

@@ -44,55 +44,50 @@ class _Run:
     def __init__(
         self, checked: Checked, folder: RunFolder, overrides: list[str] | None, console: Console, cleanup: ExitStack
     ) -> None:
-        self.config, self.task, _ = config, task, _ = checked
+        self.config, self.task = config, task = checked.config, checked.task
         self.folder, self.console, self.checkpoints = folder, console, Checkpoints(folder.checkpoints)
+        self._started = self._saved_at = time.monotonic()
+        self._stop_asked, self._can_film = False, config.video.n_episodes > 0
+        saved = None
         if overrides is not None:
             folder.check_unused()
-        self._started = self._saved_at = time.monotonic()
-        names = {group: getattr(config, group)["name"] for group in ("env", "algo", "reward")}
-        env_id = config.env.get("id")
-        self.result = Result(
-            folder.path,
-            "running",
-            env_backend=task.backend,
-            condition=config.condition,
-            seed=config.seed,
-            env_id=env_id,
-            **names,
-        )
+        elif self.checkpoints.path("latest").exists():
+            saved = self.checkpoints.load("latest")
+        env, algo, reward = config.env["name"], config.algo["name"], config.reward["name"]
+        self.result = Result(folder.path, "running", env, task.backend, algo, reward, config.condition, config.seed)
+        self.result.env_id = config.env.get("id")
         if task.notice:
             console.say(task.notice)
-        console.say(
-            f"{env_id or names['env']}: algo={names['algo']} reward={names['reward']} seed={config.seed}, in {folder.path}"
-        )
+        console.say(f"{self.result.env_id or env}: algo={algo} reward={reward} seed={config.seed}, in {folder.path}")
 
-        saved = (
-            self.checkpoints.load("latest") if overrides is None and self.checkpoints.path("latest").exists() else None
-        )
+        n_eval_envs = min(config.eval.n_envs, max(config.eval.n_episodes, config.eval.n_episodes_during))
+        self.eval_envs = cleanup.enter_context(closing(task.make(n_eval_envs)))
         self.algo = assemble(checked, folder.path, cleanup, saved)
-        self.eval_envs = cleanup.enter_context(
-            closing(task.make(min(config.eval.n_envs, max(config.eval.n_episodes, config.eval.n_episodes_during))))
-        )
-        progress = saved["run"] if saved else {"initial": None, "wall_seconds": 0.0, "rows": [], "last": {}}
-        self.result.initial = progress["initial"]
         self.result.teacher = self.algo.feed.reward.taught_by
-        self._started -= progress["wall_seconds"]
-        self._last: dict[str, int] = progress["last"]
+        self._last: dict[str, int] = {}
         """The env step at which each periodic job last ran."""
-        self._evaluation: tuple[int, Evaluation | None] = (
-            (saved["env_steps"], saved["evaluation"]) if saved else (0, None)
-        )
-        if self.checkpoints.path("best").exists():
-            self.result.best = self.checkpoints.load("best", ("score",))["score"]
+        self._evaluation: Evaluation | None = None
+        rows = self._restore(saved) if saved else []
 
         values = config.model_dump(mode="json")
         remember_as_trusted(values)
         folder.write_config(values)
         if overrides is not None:
             folder.create(secrets.token_hex(5), overrides)
-        self.metrics = MetricsFile(folder.metrics, progress["rows"])
+        self.metrics = MetricsFile(folder.metrics, rows)
         self._write_result()
-        self._stop_asked, self._can_film = False, config.video.n_episodes > 0
+
+    def _restore(self, saved: dict[str, Any]) -> list[Metrics]:
+        """Take up the run's own part of a checkpoint. Returns the metrics logged up to it."""
+        progress = saved["run"]
+        self.result.initial, self._last, self._evaluation = progress["initial"], progress["last"], saved["evaluation"]
+        self._started -= progress["wall_seconds"]
+        if self.checkpoints.path("best").exists():
+            self.result.best = self.checkpoints.load("best", ("score",))["score"]
+        self.console.say(f"Resuming from step {saved['env_steps']:,}.")
+        if self._evaluation:
+            self.console.show_score(self.task.headline, self._evaluation)
+        return progress["rows"]
 
     def execute(self) -> Result:
         with randomness.separate_stream(0):
@@ -140,7 +135,7 @@ class _Run:
         """Between two rollouts."""
         config, total = self.config, self.config.total_timesteps
         self._stop_if_asked()
-        if self._is_due("video", config.video.every or 2**62):
+        if config.video.every and self._is_due("video", config.video.every):
             self._film(f"step_{self.algo.num_timesteps:09d}")
         is_evaluation = self._is_due("eval", config.eval.every or total // 10)
         if self._is_due("log", config.log_every or total // 100) or is_evaluation or self.algo.feed.has_news:
@@ -165,17 +160,13 @@ class _Run:
         return [final, *self.folder.path.glob("*.safetensors")]
 
     def _is_due(self, job: str, every: int) -> bool:
-        every, now = max(every, 1), self.algo.num_timesteps
-        if now // every <= self._last.get(job, 0) // every:
-            return False
-        self._last[job] = now
-        return True
+        return self.algo.num_timesteps // max(every, 1) > self._last.get(job, 0) // max(every, 1)
 
     def _evaluate(self, n_episodes: int) -> tuple[list[Episode], Metrics]:
         settings, headline, steps = self.config.eval, self.task.headline, self.algo.num_timesteps
         episodes = evaluate(self.task, self.eval_envs, self.algo.agent, settings, n_episodes, self._stop_if_asked)
         evaluation = summarize(episodes)
-        self._evaluation = steps, evaluation
+        self._evaluation, self._last["eval"] = evaluation, steps
         self.console.show_score(headline, evaluation)
         # Every evaluation begins with the same episodes, so the best one is chosen on those that all of them share.
         score = summarize(episodes[: min(settings.n_episodes, settings.n_episodes_during)]).get(headline)
@@ -186,6 +177,7 @@ class _Run:
 
     def _film(self, name: str) -> None:
         path, settings = self.folder.videos / f"{name}.mp4", self.config.video
+        self._last["video"] = self.algo.num_timesteps
         if self._can_film:
             try:
                 video.record(
@@ -205,18 +197,20 @@ class _Run:
             "wall_seconds": round(time.monotonic() - self._started, 2),
             **metrics,
         }
+        self._last["log"] = self.algo.num_timesteps
         self.metrics.log(row)
         self.tracker.log(row)
 
     def _save_policy(self, name: str, **more: Any) -> Path:
-        steps, (evaluated_at, evaluation) = self.algo.num_timesteps, self._evaluation
-        parts = {"env_steps": steps, "evaluation": evaluation if evaluated_at == steps else None}
+        steps = self.algo.num_timesteps
+        parts = {"env_steps": steps, "evaluation": self._evaluation if self._last.get("eval") == steps else None}
         return self.checkpoints.save(
             name, self.algo.agent, parts | {"deterministic": self.config.eval.deterministic} | more
         )
 
     def _save(self) -> Path:
         """Write `latest`, and the policy alone under its step. Returns the latter's path."""
+        self._last["checkpoint"] = self.algo.num_timesteps
         self._write_result()
         progress = {
             "initial": self.result.initial,

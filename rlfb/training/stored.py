@@ -74,7 +74,7 @@ class StoredRun:
         self, run: str | Path, checkpoint: str = "latest", trust: bool = False, seed: int | None = None
     ) -> None:
         self.folder = RunFolder(run)
-        values = self.folder.read_config() | {"device": "auto"}
+        values: dict[str, Any] = self.folder.read_config() | {"device": "auto"}
         if seed is not None:
             values["eval"] = {**values.get("eval", {}), "seed": seed}
         self.config, self.task, _ = open_stored(values, self.folder.path, trust)

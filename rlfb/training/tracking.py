@@ -14,7 +14,7 @@ from rlfb.training.folder import Result
 
 log = logging.getLogger(__name__)
 
-INIT_TIMEOUT_SECONDS = 30
+INIT_TIMEOUT_SECONDS, FINISH_TIMEOUT_SECONDS = 20, 120
 
 
 def is_logged_in() -> bool:
@@ -72,7 +72,13 @@ class Tracker:
             mode=mode,
             resume="allow" if mode == "online" else None,
             reinit="create_new",
-            settings=wandb.Settings(console="off", init_timeout=INIT_TIMEOUT_SECONDS, x_save_requirements=False),
+            settings=wandb.Settings(
+                console="off",
+                init_timeout=INIT_TIMEOUT_SECONDS,
+                finish_timeout=FINISH_TIMEOUT_SECONDS,
+                finish_timeout_raises=True,
+                x_save_requirements=False,
+            ),
         )
         # W&B's own step only ever rises, so after a resume it would drop points; plots use ours.
         self._run.define_metric("*", step_metric="env_steps")

@@ -3,7 +3,8 @@
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
@@ -22,7 +23,13 @@ MIN_SIDE = 128
 """Smaller pictures are enlarged: colour subsampling would smear them."""
 
 
-def frames(task: Task, actor: Actor, settings: EvalSettings, seeds: np.ndarray, max_steps: int) -> Iterator[np.ndarray]:
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def frames(
+    task: Task, actor: Actor, settings: EvalSettings, seeds: np.ndarray, max_steps: int
+) -> Generator[np.ndarray]:
     """These episodes side by side in a grid. One that has ended stays on its last picture."""
     n_columns = math.ceil(math.sqrt(len(seeds)))
     with separate_stream(settings.seed), closing(task.make(len(seeds), render=True)) as envs:
@@ -63,18 +70,19 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
 
 def record(path: Path, task: Task, actor: Actor, settings: EvalSettings, n_episodes: int, max_steps: int) -> None:
     """Film the first evaluation episodes."""
-    with closing(frames(task, actor, settings, start_seeds(settings, n_episodes), max_steps)) as pictures:  # type: ignore[type-var]
+    if not has_display():
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains while it looks for one
+    with closing(frames(task, actor, settings, start_seeds(settings, n_episodes), max_steps)) as pictures:
         write_video(path, pictures, task.fps)
 
 
 def watch(task: Task, actor: Actor, settings: EvalSettings, n_episodes: int) -> None:
     """Show evaluation episodes one after another in a window, until they end or it is closed."""
+    if not has_display() and "SDL_VIDEODRIVER" not in os.environ:
+        raise RlfbError("--watch needs a display, and there is none. `rlfb record` writes a video instead.")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     import pygame
 
-    pygame.display.init()
-    if pygame.display.get_driver() in ("offscreen", "dummy") and "SDL_VIDEODRIVER" not in os.environ:
-        raise RlfbError("--watch needs a display, and there is none. `rlfb record` writes a video instead.")
     clock = pygame.time.Clock()
     for number, seed in enumerate(start_seeds(settings, n_episodes), start=1):
         for picture in frames(task, actor, settings, np.array([seed]), settings.max_steps):

@@ -95,7 +95,8 @@ class StoredReward:
     @torch.no_grad()
     def __call__(self, obs: Any, action: Any = None, next_obs: Any = None) -> np.ndarray:
         """Rewards for a batch of raw observations and actions. Inputs that the model does not read may be left out."""
-        columns, sizes = {}, set()
+        columns: dict[str, np.ndarray] = {}
+        sizes = set()
         for name, values in {"obs": obs, "action": action, "next_obs": next_obs}.items():
             if name in self.model.spec["inputs"]:
                 if values is None:

@@ -84,7 +84,7 @@ class PreferenceReward(Reward):
         return step_weights(span, self.settings.fragment_length, self.context.task.holds_last_state)
 
     def _new_pairs(self, history: History, n_pairs: int) -> Iterable[tuple[Clip, Clip]]:
-        window = math.ceil(self.settings.stored_steps(history.n_envs)["window"] / history.n_envs)
+        window = max(math.ceil(self.settings.window / history.n_envs), self.settings.fragment_length)
         rng = np.random.default_rng([self.context.seed, 4, len(self.store)])
         n_candidates = n_pairs * (getattr(self.selector, "oversampling", 1) if self.ready else 1)
         pairs = self.fragmenter(

@@ -49,8 +49,8 @@ class PreferenceSettings(Settings):
     def needs(self) -> dict[str, str]:
         return {"name=preference": REWARD_LEARNER}
 
-    def stored_steps(self, n_envs: int) -> dict[str, int]:
-        return {"window": max(self.window, self.fragment_length * n_envs)}
+    def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
+        return {"window": max(min(self.window, total_timesteps), self.fragment_length * n_envs)}
 
     def conflicts(self, at: str) -> Iterator[str]:
         if self.query == "disagreement" and self.ensemble_size < 2:

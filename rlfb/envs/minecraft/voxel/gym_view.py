@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from rlfb import registry
-from rlfb.data.spaces import map_obs
+from rlfb.data.spaces import take
 from rlfb.envs.minecraft.voxel.simulator import TICKS_PER_SECOND
 from rlfb.policies.vpt.actions import KEYS, minerl_space
 
@@ -28,14 +28,14 @@ class VoxelFindCaveEnv(gymnasium.Env):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         world = int(self.np_random.integers(2**32)) if seed is None else seed % 2**32
-        return map_obs(lambda batch: batch[0], self.envs.reset(_ROWS, np.array([world]))), {}
+        return take(self.envs.reset(_ROWS, np.array([world])), 0), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Keys may be left out of `action`."""
         batch = {key: np.array([action.get(key, 0)]) for key in KEYS}
         step = self.envs.play(_ROWS, batch | {"camera": np.array([action.get("camera", (0, 0))])})
         info = {"is_success": bool(self.envs.inside(_ROWS)[0])}
-        obs = map_obs(lambda batch: batch[0], step.obs)
+        obs = take(step.obs, 0)
         return obs, float(step.reward[0]), bool(step.terminated[0]), bool(step.truncated[0]), info
 
     def render(self) -> Any:

@@ -78,7 +78,7 @@ class VoxelEnvs(Envs):
         self.seeds[rows], self.poses[rows], self.steps[rows] = seeds, 0, 0
         self.entered[rows] = self.escaped[rows] = False
         for row in rows:
-            self.poses[row, : YAW + 1] = terrain.generate(self.seeds[row], *counts, *(a[row] for a in self.world))
+            self.poses[row, : YAW + 1] = terrain.generate(int(self.seeds[row]), *counts, *(a[row] for a in self.world))
         return self._look(rows)
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
