@@ -12,7 +12,7 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar
 
 from omegaconf import OmegaConf
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import BaseModel, ConfigDict, ValidationInfo, create_model, field_validator
 
 from rlfb.errors import ConfigError, suggest
 
@@ -34,7 +34,20 @@ class Part(NamedTuple):
 class Settings(BaseModel):
     """A component's typed settings, and what they declare for validation."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True, protected_namespaces=())
+    model_config = ConfigDict(
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        protected_namespaces=(),
+        ser_json_inf_nan="constants",
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _numbers_are_not_flags(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (int, float):
+            raise ValueError("should be a number")
+        return value
 
     def parts(self) -> list[Part]:
         return []
@@ -97,10 +110,12 @@ class Component:
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        """The values in the config file that ships under this name, if there is one."""
-        path = CONF_DIR / self.kind / f"{self.name}.yaml"
-        values: Any = OmegaConf.to_container(OmegaConf.load(path)) if path.is_file() else {}
-        return {key: value for key, value in values.items() if key != "name"}
+        """The values in the config file that ships for this component, or for the one that it subclasses."""
+        lineage = [f"{cls.__module__}:{cls.__name__}" for cls in getattr(self.factory, "__mro__", ())]
+        names = [self.name, *(c.name for c in COMPONENTS[self.kind].values() if c.target in lineage)]
+        paths = [path for name in names if (path := CONF_DIR / self.kind / f"{name}.yaml").is_file()]
+        values: Any = OmegaConf.to_container(OmegaConf.load(paths[0])) if paths else {}
+        return {key: value for key, value in values.items() if key in self.schema.model_fields}
 
     def settings(self, values: Mapping[str, Any]) -> Settings:
         return self.schema.model_validate({**self.defaults, **{k: v for k, v in values.items() if k != "name"}})

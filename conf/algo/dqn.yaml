@@ -1,7 +1,7 @@
 # Deep Q-learning. Names and meanings are Stable-Baselines3's unless explained.
 name: dqn
 learning_rate: 1.0e-3
-lr_schedule: constant # or linear: down to 0 over the run
+lr_schedule: linear # down to 0 over the run, or constant
 buffer_size: 1000000
 learning_starts: 1000
 batch_size: 256
@@ -9,7 +9,7 @@ train_freq: 4 # vector steps
 gradient_steps: 8
 gamma: 0.99
 tau: 1.0
-net_arch: [256, 256]
+net_arch: [128, 128]
 activation: relu
 normalize_observations: false # by running mean and deviation; never images
 target_update_interval: 256

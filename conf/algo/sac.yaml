@@ -9,7 +9,7 @@ train_freq: 1 # vector steps
 gradient_steps: 4
 gamma: 0.99
 tau: 0.01
-net_arch: [256, 256]
+net_arch: [128, 128]
 activation: relu
 normalize_observations: false # by running mean and deviation; never images
 ent_coef: auto_0.2

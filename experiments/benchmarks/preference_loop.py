@@ -71,7 +71,8 @@ def time_ours(seed: int, multiplier: int, steps: int, folder: str) -> tuple[floa
         env.id=Pendulum-v1 algo=ppo reward=preference seed={seed} n_envs={N_ENVS} total_timesteps={steps}
         algo.lr_schedule=constant algo.normalize_observations=false
         reward.n_queries={N_QUERIES} reward.n_rounds={N_ITERATIONS + 1} reward.schedule=hyperbolic reward.teacher=noisy
-        reward.first_round_step=10000 reward.last_round_at=0.84 reward.window=20000 reward.fragment_length={FRAGMENT_LENGTH}
+        reward.first_round_step=10000 reward.last_round_at=0.84 reward.window=20000
+        reward.fragment_length={FRAGMENT_LENGTH}
         reward.net=imitation_basic reward.hidden_sizes=[32,32] reward.ensemble_size=1 reward.squash=false
         reward.epochs={EPOCHS} reward.initial_epoch_multiplier={multiplier} reward.weight_decay=0.01
         eval.n_episodes=10 eval.every={steps} video.n_episodes=0 wandb.mode=disabled

@@ -60,7 +60,8 @@ def measure() -> Iterator[list[object]]:
                 json.dumps({"model": {"args": {"net": {"args": ONE_X}, "pi_head_opts": {"temperature": 2}}}})
             )
             overrides = f"""
-                env=minerl_findcave env.resolution=128 seed={seed} n_envs={N_ENVS} device=cpu algo.weights=null algo.keys=null
+                env=minerl_findcave env.resolution=128 seed={seed} n_envs={N_ENVS} device=cpu
+                algo.weights=null algo.keys=null
                 algo.n_steps={N_STEPS} algo.batch_size={BATCH_SIZE} algo.n_epochs=1 algo.learning_rate=1e-5
             """.split()
             algo: Any = assemble(resolve([*overrides, f"algo.model='{model}'"]), Path(folder), cleanup)

@@ -51,7 +51,9 @@ def matching(hyperparams: Mapping[str, Any], facts: Facts) -> Iterator[dict[str,
 
 
 def preferred_algo(layers: list[dict[str, Any]]) -> str:
-    return merged(*layers)["algo"]["name"]
+    """The last that a layer names; the default file names one for every env."""
+    sections = [layer.get("algo") for layer in layers]
+    return [str(section["name"]) for section in sections if isinstance(section, Mapping) and "name" in section][-1]
 
 
 def combine(layers: list[dict[str, Any]], chosen: Mapping[str, str]) -> dict[str, Any]:

@@ -139,6 +139,7 @@ class _Resolution:
         options = {group: self.loader.get_group_options(group) for group in self.choices}
         unknown = [
             f"{group}={name} does not exist. {suggest(name, options[group])}"
+            + f" For a Gymnasium env, write env=gym env.id={name}." * (group == "env" and "-v" in name)
             for group, name in self.choices.items()
             if not self.loader.repository.config_exists(f"{group}/{name}")
         ]
@@ -162,6 +163,9 @@ class _Resolution:
             return self._compose(self.choices, [], {})  # only Hydra's own settings matter; each job is resolved later
 
         probe = self._with_experiment(self.choices, {})
+        for group in GROUPS:
+            if not isinstance(probe.get(group, DictConfig({})), DictConfig):
+                raise ConfigError(f"In a config file, {group} must hold settings, such as `{group}: {{name: ...}}`.")
         if "experiment" in probe:
             raise ConfigError(
                 f"experiment={self.choices['experiment']} must begin with the line `# @package _global_`."
@@ -176,6 +180,9 @@ class _Resolution:
             return [layer for file in files for layer in presets.matching(file, facts)]
 
         algo = chosen.algo or presets.preferred_algo(layers())
+        if not chosen.algo and "backend" not in facts and "algo" in probe:
+            # Without the env there is no telling, so validation should judge these keys by the algorithm they suit.
+            algo = max(registry.COMPONENTS["algo"].values(), key=lambda c: len(c.defaults.keys() & probe.algo)).name
         facts["algo"] = [probe.algo.name if chosen.algo else algo]
         if "backend" in facts and files[-1].get("presets") and not any(presets.matching(files[-1], facts)):
             raise ConfigError(

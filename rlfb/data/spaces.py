@@ -36,10 +36,14 @@ def as_batch(values: Any, space: spaces.Space, what: str) -> tuple[Any, int | No
             raise RlfbError(f"{what} must be a dict with the keys {list(space.spaces)}.")
         batches = {key: as_batch(values[key], leaf, f"{what}'s {key!r}") for key, leaf in space.items()}
         return {key: batch for key, (batch, _) in batches.items()}, next(iter(batches.values()))[1]
-    array = np.array(values)
+    array = np.asarray(values).copy()
     if space.shape not in (array.shape, array.shape[1:]) or (is_image(space) and array.dtype != np.uint8):
         raise RlfbError(f"{what} is {array.dtype} of shape {array.shape}, which does not fit {space} or a batch of it.")
     array = array.astype(space.dtype, copy=False)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        if ((array < space.start) | (array >= space.start + sizes)).any():
+            raise RlfbError(f"{what} has values outside {space}.")
     return (array[None], None) if array.shape == space.shape else (array, len(array))
 
 

@@ -118,7 +118,8 @@ def _make(settings: GymSettings, render: bool) -> gymnasium.Env:
     env = gymnasium.make(settings.id, **kwargs)
     if render and env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
         env.close()
-        env = gymnasium.make(settings.id, **kwargs | {"render_mode": "rgb_array"})
+        kwargs["render_mode"] = "rgb_array"
+        env = gymnasium.make(settings.id, **kwargs)
     for wrapper in settings.wrappers:
         options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
         target = str(options.pop("_target_", ""))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import gymnasium
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -14,7 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import Tensor, nn
 
 from rlfb.data.files import replacing
-from rlfb.data.spaces import image_shape, is_image, leaves
+from rlfb.data.spaces import leaves
 from rlfb.data.transitions import obs_columns
 from rlfb.policies.actor import Actor
 from rlfb.policies.view import View
@@ -38,12 +39,17 @@ def small_cnn(shape: tuple[int, ...], n_members: int = 1) -> tuple[nn.Sequential
     return nn.Sequential(*layers, nn.Flatten()), n_in // n_members * height * width
 
 
+def _is_viewed_image(space: spaces.Space) -> bool:
+    """A `View` leaves only images as uint8, and puts their channels first."""
+    return space.dtype == np.uint8
+
+
 class SmallImageExtractor(BaseFeaturesExtractor):
     """For spaces with an image that is too small for SB3's NatureCNN."""
 
     def __init__(self, observation_space: spaces.Space) -> None:
         parts = [
-            small_cnn(image_shape(leaf)) if is_image(leaf) else (nn.Flatten(), get_flattened_obs_dim(leaf))
+            small_cnn(leaf.shape or ()) if _is_viewed_image(leaf) else (nn.Flatten(), get_flattened_obs_dim(leaf))
             for leaf in leaves(observation_space).values()
         ]
         super().__init__(observation_space, sum(size for _, size in parts))
@@ -64,11 +70,10 @@ class SB3Actor(Actor):
     def __init__(self, context: View, net_arch: list[int], activation: Activation, **options: Any) -> None:
         super().__init__(context)
         space = context.observation_space
-        self.alias = (
-            "MultiInputPolicy" if isinstance(space, spaces.Dict) else "CnnPolicy" if is_image(space) else "MlpPolicy"
-        )
+        images = [leaf.shape or () for leaf in leaves(space).values() if _is_viewed_image(leaf)]
+        self.alias = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "CnnPolicy" if images else "MlpPolicy"
         self.options = {"net_arch": net_arch, "activation_fn": ACTIVATIONS[activation], **options}
-        if any(is_image(leaf) and min(image_shape(leaf)[1:]) < NATURE_CNN_MIN_SIDE for leaf in leaves(space).values()):
+        if any(min(shape[1:]) < NATURE_CNN_MIN_SIDE for shape in images):
             self.options["features_extractor_class"] = SmallImageExtractor
         self.network: Any = self.stock.policy_aliases[self.alias](
             space, context.action_space, lambda _: 0.0, **self.options
@@ -80,7 +85,12 @@ class SB3Actor(Actor):
         idle.observation_space, idle.action_space = deepcopy(view.observation_space), deepcopy(view.action_space)
         envs = DummyVecEnv([lambda: idle])
         stock: Any = self.stock
-        model = stock(self.alias, envs, policy_kwargs=dict(self.options), device="cpu", **self.export_options)
+        options = {"policy_kwargs": dict(self.options), "device": "cpu", **self.export_options}
+        # Given the envs, SB3 would guess the images' channel order again, and guess wrong for deep stacks.
+        model = stock(self.alias, None, _init_setup_model=False, **options)
+        model.env, model.n_envs = envs, 1
+        model.observation_space, model.action_space = envs.observation_space, envs.action_space
+        model._setup_model()
         model.policy.load_state_dict(self.network.state_dict())
         with replacing(folder / "policy.zip") as partial, partial.open("wb") as file:
             model.save(file)

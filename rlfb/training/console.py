@@ -59,11 +59,8 @@ class Console(logging.Handler):
         elif now - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line, done = now, env_steps - self._start_steps
             left = tqdm.format_interval((now - self._started) * (self._total - env_steps) / done) if done else "?"
-            self.say(
-                f"{env_steps / self._total:4.0%}  {env_steps:,}/{self._total:,} steps, {left} left, {self._score}".rstrip(
-                    ", "
-                )
-            )
+            line = f"{env_steps / self._total:4.0%}  {env_steps:,}/{self._total:,} steps, {left} left, {self._score}"
+            self.say(line.rstrip(", "))
 
     def stop(self) -> None:
         if self._bar is not None:

@@ -41,7 +41,8 @@ class Tracker:
         if mode != "offline":
             with self._guard("go online, so this run is logged offline"):
                 if is_logged_in():
-                    self._start(config, result, run_id, "online")
+                    online_id, run_id = run_id, f"{run_id}-offline"  # W&B keeps hold of an id that failed to start
+                    self._start(config, result, online_id, "online")
                 elif mode == "online":
                     raise PermissionError("you are not logged in; run `wandb login`")
         if self._run is None:

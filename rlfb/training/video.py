@@ -59,10 +59,9 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
         replacing(path) as partial,
         av.open(str(partial), "w", format="mp4", options={"movflags": "+faststart"}) as container,
     ):
-        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(100), {"preset": "veryfast"})
-        assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width, _ = np.pad(first, padding).shape
-        stream.pix_fmt = "yuv420p"
+        height, width, _ = np.pad(first, padding).shape
+        rate, layout = Fraction(fps).limit_denominator(100), {"width": width, "height": height, "pix_fmt": "yuv420p"}
+        stream = container.add_stream("libx264", rate, {"preset": "veryfast"}, **layout)
         for picture in itertools.chain([first], pictures):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.pad(picture, padding, "edge"), "rgb24")))
         container.mux(stream.encode())

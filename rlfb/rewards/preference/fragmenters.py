@@ -11,7 +11,9 @@ class RandomFragmenter:
     """Every clip is equally likely. One may run into a termination and so be short: early failures get labelled."""
 
     def __call__(self, episodes: list[Span], n_pairs: int, length: int, rng: np.random.Generator) -> list[Pair]:
-        n_starts = np.array([e.length if e.terminated else max(e.length - length + 1, e.finished) for e in episodes])
+        n_starts = np.array(
+            [e.length if e.terminated else max(e.length - length + 1, e.finished) for e in episodes], int
+        )
         if not n_starts.any():
             n_starts += 1
         chosen = rng.choice(len(episodes), 2 * n_pairs, p=n_starts / n_starts.sum())

@@ -1,0 +1,88 @@
+"""What a released rlfb stored must open in every later one. Never regenerate a sample: add one per new version."""
+
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import resume
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rlfb
+from rlfb.cli import main
+from rlfb.data.files import load_tree, save_tree
+from rlfb.data.labels import LabelStore
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+@pytest.fixture(params=["v1_pendulum_sac", "v1_findcave_ppo"])
+def sample(request, tmp_path):
+    return shutil.copytree(SAMPLES / request.param, tmp_path / "run")
+
+
+def test_a_stored_run_opens_whole(sample, capsys):
+    expected, store = json.loads((sample / "expected.json").read_text()), LabelStore(sample / "labels.sqlite")
+    result = json.loads((sample / "result.json").read_text())
+    assert store.counts() == result["labels"]
+    steps = store.query(0).first.steps
+    np.testing.assert_allclose(rlfb.load_reward_model(sample)(steps.obs, steps.action), expected["rewards"], atol=1e-2)
+    np.testing.assert_allclose(
+        rlfb.load_policy(sample).predict(steps.obs, deterministic=True)[0], expected["actions"], atol=1e-4
+    )
+    assert main(["eval", str(sample)]) == 0
+    assert json.loads(capsys.readouterr().out)["true_return"] == pytest.approx(result["final"]["true_return"], abs=0.01)
+    resumed = resume(sample, f"total_timesteps={2 * result['env_steps']} reward.n_queries=6")
+    assert (resumed.env_steps, resumed.labels["answered"], resumed.initial) == (
+        2 * result["env_steps"],
+        6,
+        result["initial"],
+    )
+
+
+def test_a_newer_format_is_refused(sample):
+    with sqlite3.connect(sample / "labels.sqlite") as db:
+        db.execute("PRAGMA user_version = 99")
+    save_tree(sample / "reward_model.safetensors", "reward model", 99, {})
+    save_tree(sample / "new.safetensors", "checkpoint", 99, {})
+    (sample / "run.json").write_text('{"format_version": 99}')
+    opened = {LabelStore: "labels.sqlite", rlfb.load_reward_model: "", rlfb.load_policy: "new.safetensors", resume: ""}
+    for load, name in opened.items():
+        with pytest.raises(rlfb.RlfbError, match=r"format version 99.*Upgrade"):
+            load(sample / name)
+
+
+@pytest.mark.parametrize("name", ["checkpoints/latest.safetensors", "labels.sqlite", "config.yaml", "run.json"])
+def test_a_file_that_is_cut_short_is_named(sample, name):
+    (sample / name).write_bytes((sample / name).read_bytes()[:40])
+    with pytest.raises(rlfb.RlfbError, match=f"{Path(name).name}|config in"):
+        resume(sample, "total_timesteps=1000")
+
+
+def test_one_kind_of_file_is_not_taken_for_another(sample):
+    with pytest.raises(rlfb.RlfbError, match="not an rlfb checkpoint"):
+        rlfb.load_policy(sample / "reward_model.safetensors")
+
+
+LEAVES = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False)
+    | st.text()
+    | st.just(np.arange(6).reshape(2, 3).T)
+)
+KEYS = st.sampled_from(["array", "tensor", "dict", 0, 1])
+
+
+@given(st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=8))
+def test_any_tree_survives_a_file(tmp_path_factory, tree):
+    path = tmp_path_factory.mktemp("tree") / "file"
+    save_tree(path, "test", 1, {"tree": tree, "scalar": torch.tensor(2.0)})
+    loaded = load_tree(path, "test", 1)
+    np.testing.assert_equal(loaded["tree"], tree)
+    assert torch.equal(loaded["scalar"], torch.tensor(2.0))
