@@ -26,6 +26,9 @@ def server():
             project = {"id": "p", "name": "rlfb", "entity": {"id": "e", "name": "lab"}}
             bucket = {"id": "r", "name": "run", "displayName": "run", "project": project}
             data = {"viewer": {"id": "v", "entity": "lab"}, "upsertBucket": {"bucket": bucket}}
+            data["project"] = None
+            data["createRunFiles"] = {"runID": "run", "uploadHeaders": [], "files": []}
+            data["createArtifact"] = {"artifact": {"id": "a", "state": "COMMITTED", "artifactSequence": {}}}
             reply = json.dumps({"data": data}).encode()
             self.send_response(mock.status)
             self.send_header("Content-Length", str(len(reply)))
@@ -73,6 +76,8 @@ def test_with_a_key_the_run_goes_online_and_the_key_stays_out_of_the_folder(tmp_
     key = "k" * 40
     done = command(f"{JOB} hydra.run.dir={tmp_path}", env=server.env | {"WANDB_API_KEY": key})
     assert done.returncode == 0 and "/lab/rlfb/runs/" in done.stdout
+    assert "W&B could not" not in done.stdout
+    assert any(b"CreateArtifact" in body for _, body in server.requests)
     assert any(path.endswith("file_stream") and b"eval/true_return" in body for path, body in server.requests)
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
 

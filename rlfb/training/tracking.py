@@ -54,7 +54,7 @@ class Tracker:
         try:
             yield
         except Exception as error:
-            log.warning(f"W&B could not {failed_to}: {error}")
+            log.warning(f"W&B could not {failed_to}: {str(error) or type(error).__name__}")
 
     def _start(self, config: Config, result: Result, run_id: str, mode: Any) -> None:
         import wandb
