@@ -105,11 +105,27 @@ def test_only_a_time_limit_bootstraps_even_if_a_termination_falls_on_it(tmp_path
     assert abs(last_value) > 0.01
     assert algo.rollout.value_targets[4].item() == pytest.approx(1 + 0.5 * last_value * bootstraps, abs=1e-5)
 
-    with assembled(tmp_path, f"{clock} algo=dqn") as algo:
+    with assembled(tmp_path, f"{clock} algo=dqn algo.n_steps=1") as algo:
         algo.run(12, lambda: None)
         sample = algo.replay_buffer.sample(200)
     assert torch.equal(sample.next_observations, sample.observations + 1)
     assert torch.equal(sample.dones, (sample.next_observations == 5).float() * (not bootstraps))
+
+
+def test_multi_step_targets_stop_at_an_episodes_end(tmp_path):
+    with assembled(tmp_path, "env.id=toy_envs:Clock-v0 n_envs=1 algo=dqn algo.n_steps=3 algo.gamma=0.5") as algo:
+        algo.run(10, lambda: None)
+        sample = algo.replay_buffer.sample(200)
+    found = torch.cat([sample.observations, sample.next_observations, sample.rewards, sample.discounts], 1).unique(
+        dim=0
+    )
+    assert found.tolist() == [
+        [0, 3, 1.75, 1 / 8],
+        [1, 4, 1.75, 1 / 8],
+        [2, 5, 1.75, 1 / 8],
+        [3, 5, 1.5, 1 / 4],
+        [4, 5, 1, 1 / 2],
+    ]
 
 
 def test_schedules_run_once_over_all_rounds(tmp_path):

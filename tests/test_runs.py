@@ -264,5 +264,5 @@ def test_each_job_of_a_sweep_gets_its_own_preset_and_the_plugins(tmp_path):
     configs = [yaml.safe_load(path.read_text()) for path in sorted(tmp_path.glob("outputs/*/*/config.yaml"))]
     assert [(config["algo"]["name"], config["algo"].get("n_steps")) for config in configs] == [
         ("ppo", 128),
-        ("dqn", None),
+        ("dqn", 5),
     ]

@@ -12,6 +12,7 @@ tau: 1.0
 net_arch: [128, 128]
 activation: relu
 normalize_observations: false # by running mean and deviation; never images
+n_steps: 5 # steps of reward in each target
 target_update_interval: 256
 exploration_fraction: 0.2
 exploration_initial_eps: 1.0

@@ -6,6 +6,9 @@ presets:
   - when: {actions: continuous, observations: vector}
     algo: {name: sac}
 
+  - when: {env.id: MountainCarContinuous-v0} # SAC learns to stand still before it ever reaches the flag
+    algo: {name: ppo}
+
   - when: {observations: vector, episodes: short}
     eval: {n_episodes: 100, n_envs: 50}
 
@@ -19,6 +22,11 @@ presets:
   - when: {algo: ppo, actions: continuous, reward: env}
     reward: {normalize: true}
 
+  # An early reward model has quirks, on which the policy's noise would otherwise collapse.
+  - when: {algo: ppo, actions: continuous, reward: preference}
+    algo: {ent_coef: 0.02}
+    reward: {initial_fraction: 0.25, first_round_step: 6000}
+
   - when: {algo: ppo, observations: image}
     total_timesteps: 200000
     algo: {n_steps: 128, n_epochs: 4, ent_coef: 0.01, activation: relu, lr_schedule: linear}
@@ -31,8 +39,20 @@ presets:
     algo: {net_arch: [64, 64], gradient_steps: 3, learning_rate: 3.0e-3, gamma: 0.98, batch_size: 128}
 
   - when: {env.id: Pendulum-v1, algo: ppo}
-    total_timesteps: 150000
-    algo: {gamma: 0.9, learning_rate: 1.0e-3}
+    total_timesteps: 200000
+    algo: {gamma: 0.95, learning_rate: 2.0e-3, n_steps: 128}
+
+  - when: {env.id: MountainCar-v0, algo: ppo}
+    total_timesteps: 400000
+    n_envs: 16
+    algo: {normalize_observations: true, n_steps: 16, n_epochs: 4, batch_size: 64, gae_lambda: 0.98}
+
+  - when: {env.id: [Taxi-v3, Taxi-v4], algo: ppo}
+    total_timesteps: 800000
+    algo: {ent_coef: 0.03, learning_rate: 3.0e-3}
+
+  - when: {env.id: [MountainCar-v0, Taxi-v3, Taxi-v4], algo: ppo, reward: env}
+    reward: {normalize: true}
 
   - when: {backend: voxel}
     eval: {n_episodes: 400, n_episodes_during: 32, n_envs: 100, deterministic: false}

@@ -11,13 +11,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
-from stable_baselines3.common.type_aliases import ReplayBufferSamples, RolloutReturn
+from stable_baselines3.common.type_aliases import RolloutReturn
 
 from rlfb.algos.base import AlgoContext, AlgoSettings, SB3Algorithm, Share
-from rlfb.algos.recorder import Recorder
-from rlfb.data.history import SCORE
+from rlfb.algos.replay import Replay
 from rlfb.policies.sb3 import SB3Actor
-from rlfb.policies.view import as_tensors
 from rlfb.protocols import CONTINUOUS, DISCRETE, REWARD_LEARNER
 
 
@@ -40,26 +38,6 @@ class OffPolicySettings(AlgoSettings):
         return self.model_dump(exclude=ours) | {"learning_rate": self.learning_rate_at}
 
 
-class Replay:
-    """Samples the history as SB3's buffers would: actions in -1..1, and `dones` only for real terminations."""
-
-    def __init__(self, recorder: Recorder, size: int, device: torch.device) -> None:
-        self.recorder, self.device = recorder, device
-        self.n_rows = math.ceil(size / recorder.num_envs)
-
-    def sample(self, batch_size: int, env: None = None) -> ReplayBufferSamples:
-        history, view = self.recorder.feed.history, self.recorder.view
-        start = max(history.start, history.stop - self.n_rows)
-        places = np.random.randint(start * history.n_envs, history.stop * history.n_envs, batch_size)  # noqa: NPY002
-        batch = history.at(*np.divmod(places, history.n_envs))
-        actions = view.from_env(batch.action).reshape(batch_size, -1)
-        if isinstance(space := view.action_space, spaces.Box):
-            actions = 2 * (actions - space.low) / (space.high - space.low) - 1
-        dones, rewards = batch.terminated[:, None].astype(np.float32), batch.columns[SCORE][:, None]
-        fields = view(batch.obs), actions, view(batch.next_obs), dones, rewards
-        return ReplayBufferSamples(*(as_tensors(field, self.device) for field in fields))
-
-
 class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
     """Put this before one of SB3's off-policy classes to make it an rlfb algorithm."""
 
@@ -71,15 +49,17 @@ class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
         spec = {"name": self.policy_name, **settings.model_dump(include={"net_arch", "activation"})}
         self.agent = context.actor(spec, settings)  # type: ignore[assignment]
         self.recorder = context.recorder(self.agent)
+        options = settings.for_sb3(self.recorder.action_space)
+        n_steps = options.pop("n_steps", 1)
         stock: Any = super()
         stock.__init__(
             lambda *_, **__: self.agent.network,  # SB3 calls this to build its policy, which exists already
             self.recorder,
             device=context.device,
             _init_setup_model=False,
-            **settings.for_sb3(self.recorder.action_space),
+            **options,
         )
-        self.replay_buffer = Replay(self.recorder, settings.buffer_size, self.device)  # type: ignore[assignment]
+        self.replay_buffer = Replay(self.recorder, settings.buffer_size, n_steps, self.gamma, self.device)  # type: ignore[assignment]
         self._setup_model()
         self.action_space.seed(context.seed)
 
@@ -155,6 +135,7 @@ class TD3(OffPolicy, stable_baselines3.TD3):
 
 
 class DQNSettings(OffPolicySettings):
+    n_steps: Annotated[int, Field(ge=1, le=1000)]
     target_update_interval: PositiveInt
     exploration_fraction: Annotated[float, Field(gt=0, le=1)]
     exploration_initial_eps: Share

@@ -132,8 +132,8 @@ class _Resolution:
         if (name := self.choices.get("hyperparams", "")).lower().endswith((".yaml", ".yml")):
             if (path := Path(name).expanduser()).stat().st_size > MAX_FILE_BYTES:
                 raise ConfigError(f"hyperparams={name} is over the limit of 1 MiB.")
-            if not isinstance(node := OmegaConf.load(path), DictConfig):
-                raise ConfigError(f"hyperparams={name} must hold keys and values, not a list.")
+            if not isinstance(node := OmegaConf.load(path), DictConfig) or not node:
+                raise ConfigError(f"hyperparams={name} must hold keys and values, but is empty or a list.")
             self.store.store("file", node, "hyperparams")
             self.choices["hyperparams"] = "file"
         options = {group: self.loader.get_group_options(group) for group in self.choices}

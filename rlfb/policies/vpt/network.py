@@ -33,7 +33,7 @@ class Architecture(BaseModel):
     timesteps: Size
     n_recurrence_layers: Annotated[int, Field(ge=1, le=64)]
     pointwise_ratio: Annotated[int, Field(ge=1, le=16)] = 4
-    temperature: Annotated[float, Field(gt=0)] = 1.0
+    temperature: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
     impala_kwargs: _PoolNorm = _PoolNorm()
     init_norm_kwargs: _InputNorm = _InputNorm()
     recurrence_type: Literal["transformer"] = "transformer"

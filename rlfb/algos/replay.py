@@ -1,0 +1,43 @@
+"""The run's history, as Stable-Baselines3's off-policy updates sample it."""
+
+import math
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
+
+from rlfb.algos.recorder import Recorder
+from rlfb.data.history import SCORE
+from rlfb.policies.view import as_tensors
+
+
+class Replay:
+    """Actions are scaled to -1..1, and `dones` marks only real terminations.
+
+    A sample spans `n_steps` steps, or fewer where its episode or the history ends.
+    """
+
+    def __init__(self, recorder: Recorder, size: int, n_steps: int, gamma: float, device: torch.device) -> None:
+        self.recorder, self.n_steps, self.gamma, self.device = recorder, n_steps, gamma, device
+        self.n_rows = math.ceil(size / recorder.num_envs)
+
+    def sample(self, batch_size: int, env: None = None) -> ReplayBufferSamples:
+        history, view = self.recorder.feed.history, self.recorder.view
+        start = max(history.start, history.stop - self.n_rows)
+        places = np.random.randint(start * history.n_envs, history.stop * history.n_envs, batch_size)  # noqa: NPY002
+        times, envs = np.divmod(places, history.n_envs)
+        first = last = history.at(times, envs)
+        rewards, discounts = first.columns[SCORE], np.full(batch_size, self.gamma, np.float32)
+        for _ in range(self.n_steps - 1):
+            goes_on = ~last.done & (times + 1 < history.stop)
+            times = times + goes_on
+            last = history.at(times, envs)
+            rewards = rewards + goes_on * discounts * last.columns[SCORE]
+            discounts[goes_on] *= self.gamma
+        actions = view.from_env(first.action).reshape(batch_size, -1)
+        if isinstance(space := view.action_space, spaces.Box):
+            actions = 2 * (actions - space.low) / (space.high - space.low) - 1
+        numbers = (column[:, None] for column in (last.terminated.astype(np.float32), rewards, discounts))
+        fields = view(first.obs), actions, view(last.next_obs), *numbers
+        return ReplayBufferSamples(*(as_tensors(field, self.device) for field in fields))
