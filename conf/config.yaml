@@ -19,7 +19,8 @@ plugins: [] # .py files or modules that register components
 log_every: null # null is 1% of the run
 
 eval:
-  n_episodes: 20 # before and after training; presets raise it where episodes are cheap
+  n_episodes: auto # before and after training; auto is 100, or fewer if they take over auto_steps
+  auto_steps: 100000
   n_episodes_during: 10
   every: null # null is 10% of the run
   n_envs: 20

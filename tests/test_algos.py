@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 import rlfb
 from rlfb.algos.ppo_loss import advantages
 from rlfb.policies.distributions import Categoricals, Gaussian
+from rlfb.policies.optimizer import FlatAdam
 
 SMALL = {"ppo": "algo.n_steps=16 algo.n_epochs=1 algo.net_arch=[8]"} | dict.fromkeys(
     ("sac", "td3", "dqn"), SMALL_OFF_POLICY
@@ -110,6 +111,31 @@ def test_only_a_time_limit_bootstraps_even_if_a_termination_falls_on_it(tmp_path
         sample = algo.replay_buffer.sample(200)
     assert torch.equal(sample.next_observations, sample.observations + 1)
     assert torch.equal(sample.dones, (sample.next_observations == 5).float() * (not bootstraps))
+
+
+@pytest.mark.parametrize(
+    "env", ["Pendulum-v1", "CartPole-v1", "toy_envs:Spaces-v0 env.kwargs={obs:discrete,action:multi_discrete}"]
+)
+def test_tracing_changes_no_number(tmp_path, monkeypatch, env):
+    for calls in (1, 10**9):
+        monkeypatch.setattr("rlfb.policies.tracing.CALLS_BEFORE_RECORDING", calls)
+        train(
+            tmp_path / str(calls),
+            f"env.id={env} algo=ppo algo.n_steps=20 algo.batch_size=64 algo.ent_coef=0.1 total_timesteps=640",
+        )
+    assert same_weights(weights(tmp_path / "1"), weights(tmp_path / str(10**9)))
+    assert metrics(tmp_path / "1", "train/entropy") == metrics(tmp_path / str(10**9), "train/entropy")
+
+
+def test_flat_adam_equals_torchs_adamw():
+    ours, theirs = (torch.nn.Parameter(torch.arange(6.0).view(2, 3)) for _ in range(2))
+    flat, stock = FlatAdam([ours], weight_decay=0.1), torch.optim.AdamW([theirs], 0.05, weight_decay=0.1)
+    for _ in range(5):
+        flat.step(ours.sin().sum(), 0.05)
+        stock.zero_grad()
+        theirs.sin().sum().backward()
+        stock.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_multi_step_targets_stop_at_an_episodes_end(tmp_path):

@@ -13,6 +13,7 @@ from rlfb.data.history import SCORE
 from rlfb.data.labels import LabelStore
 from rlfb.envs.minecraft.voxel import physics, terrain
 from rlfb.envs.minecraft.voxel.player import ScriptedPlayer
+from rlfb.policies.policy import Policy
 from rlfb.policies.vpt.actions import agent_space, from_minerl
 
 TASK = registry.build("env", {"name": "minerl_findcave"})
@@ -126,7 +127,7 @@ def test_each_env_has_its_own_memory_in_training_and_in_predict(tmp_path):
     assert steps.first.sum() == 2
     torch.testing.assert_close(algo.rollout.inputs[2::4], alone[0], atol=1e-3, rtol=0)
 
-    policy, state = rlfb.policies.policy.Policy(algo.agent, False), None
+    policy, state = Policy(algo.agent, False), None
     for t in range(15):
         _, state = policy.predict({"pov": steps.obs["pov"][t]}, state, steps.first[t])
     assert state.valid.sum() == 3

@@ -47,7 +47,10 @@ def random_queries(space, n, length=5):
 
 
 def query_of(first, second, number=0):
-    clips = (Clip({"env_reward": np.float32(r), "weights": np.ones(len(r), np.float32)}) for r in (first, second))
+    clips = (
+        Clip({"action": np.zeros(len(r)), "env_reward": np.float32(r), "weights": np.ones(len(r), np.float32)})
+        for r in (first, second)
+    )
     return Query(number, *clips)
 
 

@@ -96,6 +96,14 @@ def test_an_endless_env_is_cut_in_evaluation_and_still_gets_labels(tmp_path, cap
     assert "eval.max_steps=9" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("auto_steps", "n_episodes"), [(500, 100), (150, 40), (1, 20)])
+def test_the_full_evaluation_has_100_episodes_where_they_are_cheap(tmp_path, auto_steps, n_episodes):
+    result = train(
+        tmp_path, f"env.id=toy_envs:Clock-v0 eval.n_episodes=auto eval.auto_steps={auto_steps} total_timesteps=8"
+    )
+    assert result.initial["n_episodes"] == result.final["n_episodes"] == n_episodes
+
+
 def test_wrappers_and_a_fixed_horizon(tmp_path):
     wrappers = (
         "env.wrappers=[{_target_:ClipReward,min_reward:0,max_reward:0.5},gymnasium.wrappers.TimeAwareObservation]"

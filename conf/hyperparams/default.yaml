@@ -9,8 +9,8 @@ presets:
   - when: {env.id: MountainCarContinuous-v0} # SAC learns to stand still before it ever reaches the flag
     algo: {name: ppo}
 
-  - when: {observations: vector, episodes: short}
-    eval: {n_episodes: 100, n_envs: 50}
+  - when: {observations: image}
+    eval: {auto_steps: 20000}
 
   - when: {algo: ppo, observations: vector}
     algo: {n_steps: 128, learning_rate: 1.0e-3, lr_schedule: linear}
@@ -47,11 +47,7 @@ presets:
     n_envs: 16
     algo: {normalize_observations: true, n_steps: 16, n_epochs: 4, batch_size: 64, gae_lambda: 0.98}
 
-  - when: {env.id: [Taxi-v3, Taxi-v4], algo: ppo}
-    total_timesteps: 800000
-    algo: {ent_coef: 0.03, learning_rate: 3.0e-3}
-
-  - when: {env.id: [MountainCar-v0, Taxi-v3, Taxi-v4], algo: ppo, reward: env}
+  - when: {env.id: MountainCar-v0, algo: ppo, reward: env}
     reward: {normalize: true}
 
   - when: {backend: voxel}

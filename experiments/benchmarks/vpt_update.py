@@ -39,16 +39,17 @@ def time_update(algo: Any) -> float:
 
 def rerun_the_trunk(algo: Any) -> int:
     """Make every minibatch pass through the trunk again. Returns the bytes that this needs per step."""
-    cached_loss, steps = algo.loss, algo.feed.history.at(*algo.feed.history.index(0))
+    cached, steps = algo.gradient, algo.feed.history.at(*algo.feed.history.index(0))
     memory = Memory(*(t[np.arange(len(steps)) % N_ENVS] for t in algo._current.state))
 
-    def loss(batch: Any, rows: np.ndarray, report: bool) -> Any:
+    def gradient(rows: torch.Tensor, _inputs: torch.Tensor, *columns: torch.Tensor, report: bool) -> Any:
         with torch.no_grad():
             obs = algo.agent.view({"pov": steps.obs["pov"][rows]})
             inputs = algo.agent.encode_step(obs, steps.first[rows], Memory(*(t[rows] for t in memory))).inputs
-        return cached_loss(batch._replace(inputs=inputs), rows, report)
+        return cached(rows, inputs, *columns, report=report)
 
-    algo.loss = loss
+    algo.gradient = gradient
+    algo.run(0, lambda: None)  # takes no step, but picks up the new function
     return (sum(t.nbytes for t in memory) + steps.obs["pov"].nbytes) // len(steps)
 
 

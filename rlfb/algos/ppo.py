@@ -1,11 +1,13 @@
 """PPO, with its own collector and update under Stable-Baselines3's training loop."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import stable_baselines3
 import torch
+from gymnasium import spaces
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from stable_baselines3.common.utils import explained_variance
 from torch import Tensor, nn
@@ -15,17 +17,20 @@ from rlfb.algos.actor_critic import ActorCriticSettings
 from rlfb.algos.base import AlgoContext, SB3Algorithm, Share
 from rlfb.algos.ppo_loss import advantages, clipped_objective, standardized
 from rlfb.data.history import SCORE
-from rlfb.data.spaces import take
+from rlfb.data.spaces import has_image, take
 from rlfb.data.transitions import Transitions
 from rlfb.errors import suggest
 from rlfb.policies.actor import ActorCritic, Encoded, select
 from rlfb.policies.distributions import Distribution
 from rlfb.policies.optimizer import FlatAdam
+from rlfb.policies.standard import StandardActor
+from rlfb.policies.tracing import Traced
 from rlfb.policies.view import as_tensors
 from rlfb.policies.vpt.actor import HEADS, VPTActor
 from rlfb.policies.vpt.layers import Memory
 from rlfb.protocols import AUXILIARY_LOSSES, FEATURES, FROZEN_FEATURES, REWARD_LEARNER
 
+REPORTED = ("approx_kl", "clip_fraction", "policy_loss", "value_loss", "entropy")
 _VPT_LAYERS = (*HEADS, "pi_head.camera", "pi_head.buttons")
 
 
@@ -84,6 +89,9 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
     agent: ActorCritic
     rollout: Rollout
     _current: Encoded
+    _sample: Callable[..., tuple[Tensor, ...]]
+    _gradient: list[Callable[..., tuple[Tensor, ...]]]
+    """Without and with a report."""
 
     def __init__(self, context: AlgoContext, settings: PPOSettings) -> None:
         self.settings = settings
@@ -124,6 +132,15 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
             start, _ = torch.func.functional_call(self.agent, self._start_weights, (minibatch.inputs,))
         return start.kl(minibatch.distribution).mean()
 
+    def run(self, total_timesteps: int, on_boundary: Callable[[], None]) -> None:
+        # Only rlfb's own small networks and loss are known to be safe to trace, and only they gain from it.
+        space = self.agent.view.observation_space
+        is_plain = type(self) is PPO and type(self.agent) is StandardActor and not self._losses
+        traces = is_plain and self.device.type == "cpu" and isinstance(space, spaces.Box) and not has_image(space)
+        functions = self.sample, partial(self.gradient, report=False), partial(self.gradient, report=True)
+        self._sample, *self._gradient = (Traced(function, self.agent) if traces else function for function in functions)
+        super().run(total_timesteps, on_boundary)
+
     @torch.no_grad()
     def start(self) -> None:
         super().start()
@@ -131,6 +148,11 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
 
     def _encode_current(self, state: Any) -> None:
         self._current = self.agent.encode_step(self.recorder.viewed, self.recorder.first, state)
+
+    def sample(self, inputs: Any) -> tuple[Tensor, ...]:
+        distribution, values = self.agent(inputs)
+        actions = distribution.sample()
+        return actions, distribution.log_prob(actions), values
 
     def _values(self, inputs: Any) -> np.ndarray:
         return self.agent.value_as_return(self.agent(inputs)[1]).cpu().numpy()
@@ -145,9 +167,8 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
         values_at_time_limit = np.zeros((n_rollout_steps, self.n_envs), np.float32)
         for t in range(n_rollout_steps):
             inputs, features, state = self._current
-            distribution, value = agent(inputs)
-            actions = distribution.sample()
-            steps.append((inputs, actions, distribution.log_prob(actions), value))
+            actions, log_probs, values = self._sample(inputs)
+            steps.append((inputs, actions, log_probs, values))
             extras = {} if features is None else {FEATURES: features.cpu().numpy()}
             step = self.recorder.advance(agent.to_env(actions), extras)
             if len(rows := np.flatnonzero(step.truncated)):
@@ -165,8 +186,8 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
         self, inputs: Any, actions: Tensor, log_probs: Tensor, raw_values: Tensor, at_time_limit: np.ndarray
     ) -> None:
         history, shape = self.feed.history, at_time_limit.shape
-        self._index = history.index(history.stop - self.n_steps)
-        batch = history.at(*self._index)
+        self._places = np.stack(history.index(history.stop - self.n_steps))
+        batch = history.at(*self._places)
         done = batch.done.reshape(shape)
         values = self.agent.value_as_return(raw_values).cpu().numpy().reshape(shape)
         next_values = np.where(done, at_time_limit, np.vstack([values[1:], self._values(self._current.inputs)]))
@@ -190,40 +211,38 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
             is_watched = epoch == settings.n_epochs - 1 or settings.target_kl is not None
             for start in range(0, size, settings.batch_size):
                 rows = slice(start, start + settings.batch_size)
-                loss, report = self.loss(shuffled.take(rows), order[rows].numpy(), is_watched)
-                for name, value in report.items():
-                    self.logger.record_mean(f"train/{name}", value)
-                if settings.target_kl is not None and report["approx_kl"] > 1.5 * settings.target_kl:
-                    return
-                self.optimizer.step(loss, self._learning_rate)
+                gradient, *report = self._gradient[is_watched](order[rows], *shuffled.take(rows))
+                if report:
+                    numbers = dict(zip([*REPORTED, *self._losses], report[0].tolist(), strict=True))
+                    for name, value in numbers.items():
+                        self.logger.record_mean(f"train/{name}", value)
+                    if settings.target_kl is not None and numbers["approx_kl"] > 1.5 * settings.target_kl:
+                        return
+                self.optimizer.apply(gradient, self._learning_rate)
             self._n_updates += 1
             self.logger.record("train/learning_rate", self._learning_rate)
 
-    def loss(self, batch: Rollout, rows: np.ndarray, report: bool) -> tuple[Tensor, dict[str, float]]:
-        """The loss on these rows of the rollout, and with `report` its terms and diagnostics."""
-        settings = self.settings
+    def gradient(self, rows: Tensor, *columns: Any, report: bool) -> tuple[Tensor, ...]:
+        """The loss's gradient on these rows of the rollout; with `report`, also `REPORTED` and auxiliary losses."""
+        settings, batch = self.settings, Rollout(*columns)
         distribution, values = self.agent(batch.inputs)
         log_ratio = distribution.log_prob(batch.actions) - batch.log_probs
         advantage = standardized(batch.advantages) if settings.normalize_advantage else batch.advantages
-        terms = {
-            "policy_loss": (1.0, clipped_objective(log_ratio, advantage, settings.clip_range)),
-            "value_loss": (settings.vf_coef, F.mse_loss(values, batch.value_targets)),
-        }
+        policy_loss = clipped_objective(log_ratio, advantage, settings.clip_range)
+        terms = [(settings.vf_coef, F.mse_loss(values, batch.value_targets))]
         if settings.ent_coef or report:
-            terms["entropy"] = -settings.ent_coef, distribution.entropy().mean()
-        minibatch = Minibatch(batch.inputs, distribution, lambda: self.feed.history.at(*(i[rows] for i in self._index)))
-        terms |= {name: (weight, loss(minibatch)) for name, (weight, loss) in self._losses.items() if weight or report}
-        (_, total), *others = terms.values()
-        for weight, term in others:
+            terms.append((-settings.ent_coef, distribution.entropy().mean()))
+        minibatch = Minibatch(batch.inputs, distribution, lambda: self.feed.history.at(*self._places[:, rows.numpy()]))
+        terms += [(weight, loss(minibatch)) for weight, loss in self._losses.values() if weight or report]
+        total = policy_loss
+        for weight, term in terms:
             total = total.add(term, alpha=weight) if weight else total
+        gradient = self.optimizer.gradient(total)
         if not report:
-            return total, {}
-        change = log_ratio.detach().expm1()
-        return total, {
-            **{name: term.item() for name, (_, term) in terms.items()},
-            "approx_kl": (change - log_ratio).mean().item(),
-            "clip_fraction": (change.abs() > settings.clip_range).float().mean().item(),
-        }
+            return (gradient,)
+        change = log_ratio.expm1()
+        diagnostics = (change - log_ratio).mean(), (change.abs() > settings.clip_range).float().mean()
+        return gradient, torch.stack([*diagnostics, policy_loss, *(term for _, term in terms)]).detach()
 
     def state_dict(self) -> dict[str, Any]:
         own = {"optimizer": self.optimizer.state_dict(), "start_weights": self._start_weights, "current": self._current}

@@ -7,8 +7,7 @@ from rlfb.config.checking import merged
 from rlfb.errors import ConfigError, suggest
 from rlfb.protocols import CONTINUOUS, DISCRETE, IMAGES, Task
 
-SHORT_EPISODE = 1000
-FACTS = ("env", "env.id", "backend", "actions", "observations", "episodes", "algo", "reward")
+FACTS = ("env", "env.id", "backend", "actions", "observations", "algo", "reward")
 Facts = dict[str, list[str]]
 
 
@@ -20,7 +19,6 @@ def task_facts(task: Task) -> Facts:
             "continuous" if CONTINUOUS in provided else "discrete" if DISCRETE in provided else "multi_discrete"
         ],
         "observations": ["image" if IMAGES in provided else "vector"],
-        "episodes": ["short" if (task.max_episode_steps or SHORT_EPISODE + 1) <= SHORT_EPISODE else "long"],
     }
 
 

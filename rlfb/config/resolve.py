@@ -31,7 +31,7 @@ from rlfb import registry
 from rlfb.config import presets
 from rlfb.config.checking import plain
 from rlfb.config.schema import GROUPS
-from rlfb.config.tasks import build_task
+from rlfb.config.tasks import build_task, forget_tasks
 from rlfb.errors import ConfigError, suggest
 
 CHOICES = (*GROUPS, "hyperparams", "experiment")
@@ -60,6 +60,7 @@ def values_of(config: DictConfig) -> dict[str, Any]:
 def make_hydra(config_dir: str | Path | None = None) -> Hydra:
     """A Hydra whose configs are resolved; `config_dir` is a user's own folder of config groups."""
     setbase("1.3")
+    forget_tasks()
     OmegaConf.register_new_resolver("rlfb.token", lambda: secrets.token_hex(2), use_cache=True, replace=True)
     search_path = create_config_search_path(f"file://{registry.CONF_DIR}")
     if config_dir is not None:

@@ -7,18 +7,24 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 from rlfb.registry import Settings
 
 GROUPS = ("env", "algo", "reward")
+AUTO_EPISODES = 100
 Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
 Episodes = Annotated[int, Field(ge=1, le=2**20)]
 
 
 class EvalSettings(Settings):
-    n_episodes: Episodes
+    n_episodes: Episodes | Literal["auto"]
+    auto_steps: PositiveInt
     n_episodes_during: Episodes
     every: PositiveInt | None
     n_envs: PositiveInt
     deterministic: bool
     max_steps: PositiveInt
     seed: Annotated[int, Field(ge=0, lt=2**10)]
+
+    @property
+    def most_episodes(self) -> int:
+        return AUTO_EPISODES if self.n_episodes == "auto" else self.n_episodes
 
 
 class CheckpointSettings(Settings):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +49,9 @@ def _sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
 def remember_as_trusted(values: Mapping[str, Any]) -> None:
     """What a user has run themselves needs no permission when their run is opened later."""
     for key, value in _sensitive(values).items():
-        _mark(key, value).parent.mkdir(parents=True, exist_ok=True)
-        _mark(key, value).touch()
+        with suppress(OSError):  # with a read-only home, they will be asked for --trust instead
+            _mark(key, value).parent.mkdir(parents=True, exist_ok=True)
+            _mark(key, value).touch()
 
 
 def open_stored(values: Mapping[str, Any], folder: Path, trust: bool, typed: Sequence[str] = ()) -> Checked:

@@ -21,6 +21,11 @@ def build_task(section: Mapping[str, Any]) -> Task:
     )
 
 
+def forget_tasks() -> None:
+    """In a notebook, an env can be defined anew between two runs."""
+    _build.cache_clear()
+
+
 @lru_cache(maxsize=4)
 def _build(factory: object, section: str) -> Task:
     values = json.loads(section)

@@ -91,12 +91,21 @@ class Clip:
         """See `step_weights`."""
         return self.arrays["weights"]
 
+    def _column(self, name: str) -> np.ndarray:
+        if name.startswith(NEXT):
+            return self.arrays[name.removeprefix(NEXT)][1:]
+        return self.arrays[name][: len(self.arrays["action"])]
+
     @property
     def steps(self) -> Transitions:
-        columns = {name: values for name, values in self.arrays.items() if name != "weights"}
-        for name in list(filter(is_obs_column, columns)):
-            columns[name], columns[NEXT + name] = columns[name][:-1], columns[name][1:]
-        return Transitions(columns)
+        names = [*self.arrays, *(NEXT + name for name in self.arrays if is_obs_column(name))]
+        return Transitions({name: self._column(name) for name in names if name != "weights"})
+
+    def padded(self, name: str) -> np.ndarray:
+        """A column with one row per weight: a short clip repeats its last step."""
+        column = self._column(name)
+        is_whole = len(column) == len(self.weights)
+        return column if is_whole else column.take(np.arange(len(self.weights)), axis=0, mode="clip")
 
     def total(self, per_step: np.ndarray) -> float:
         """The clip's return under these rewards, one for each of its `steps`."""

@@ -6,6 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+BETAS = {"beta1": 0.9, "beta2": 0.999}
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each update's temporaries back to the system, only to fault them in again.
+
+    It does that to blocks larger than any that it has seen freed, up to 32 MiB. Elsewhere this does nothing.
+    """
+    torch.empty(30 * 2**20, dtype=torch.uint8)
+
 
 class FlatAdam:
     """AdamW and gradient clipping on one vector, of which the parameters become views.
@@ -22,22 +32,34 @@ class FlatAdam:
         weight_decay: float = 0.0,
     ) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self.max_grad_norm = max_grad_norm
-        self.flat = nn.utils.parameters_to_vector(self.parameters).detach()
-        nn.utils.vector_to_parameters(self.flat, self.parameters)
-        self.flat.grad = self.gradient = torch.zeros_like(self.flat)
-        self._adam = torch.optim.AdamW([self.flat], eps=eps, weight_decay=weight_decay, fused=True)
+        self._max_grad_norm = max_grad_norm
+        self._options: dict[str, Any] = BETAS | {"eps": eps, "weight_decay": weight_decay}
+        self._flat = nn.utils.parameters_to_vector(self.parameters).detach()
+        nn.utils.vector_to_parameters(self._flat, self.parameters)
+        self._mean, self._square = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
+        self._n_steps = self._flat.new_zeros(())
+        keep_freed_memory()
+
+    def gradient(self, loss: Tensor) -> Tensor:
+        """The clipped gradient, as one vector. It changes nothing."""
+        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        gradient = torch.cat([part.reshape(-1) for part in parts])
+        if self._max_grad_norm is not None:
+            gradient *= (self._max_grad_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1)
+        return gradient
+
+    def apply(self, gradient: Tensor, learning_rate: float) -> None:
+        self._n_steps += 1
+        # The kernel behind torch.optim.AdamW(fused=True), whose wrapper takes several times as long as the step.
+        state: Any = [self._flat], [gradient], [self._mean], [self._square], [], [self._n_steps]
+        torch._fused_adamw_(*state, lr=learning_rate, amsgrad=False, maximize=False, **self._options)
 
     def step(self, loss: Tensor, learning_rate: float) -> None:
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        torch.cat([gradient.reshape(-1) for gradient in gradients], out=self.gradient)
-        if self.max_grad_norm is not None:
-            self.gradient *= (self.max_grad_norm / (torch.linalg.vector_norm(self.gradient) + 1e-6)).clamp_(max=1)
-        self._adam.param_groups[0]["lr"] = learning_rate
-        self._adam.step()
+        self.apply(self.gradient(loss), learning_rate)
 
-    def state_dict(self) -> dict[str, Any]:
-        return self._adam.state_dict()
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"mean": self._mean, "square": self._square, "n_steps": self._n_steps}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._adam.load_state_dict(state)
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(state[name])

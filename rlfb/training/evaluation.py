@@ -1,5 +1,6 @@
 """Playing a policy on fixed start states, apart from training."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -51,13 +52,17 @@ def evaluate(
     envs: Envs,
     actor: Actor,
     settings: EvalSettings,
-    n_episodes: int,
+    n_episodes: int | None = None,
     on_step: Callable[[], None] = lambda: None,
 ) -> list[Episode]:
-    """`envs` must hold `settings.n_envs` envs, or `n_episodes` if that is fewer."""
-    episodes, all_seeds = [], start_seeds(settings, n_episodes)
+    """Play `n_episodes`, by default the full evaluation, in waves of `settings.n_envs`."""
+    step_budget = settings.auto_steps if n_episodes is None and settings.n_episodes == "auto" else math.inf
+    episodes: list[Episode] = []
+    all_seeds = start_seeds(settings, n_episodes or settings.most_episodes)
     with separate_stream(settings.seed):
-        for start in range(0, n_episodes, settings.n_envs):
+        for start in range(0, len(all_seeds), settings.n_envs):
+            if sum(episode.metrics["episode_length"] for episode in episodes) >= step_budget:
+                break
             seeds = all_seeds[start : start + settings.n_envs]
             returns, lengths, last_rewards, terminated, truncated = np.zeros((5, len(seeds)))
             for rows, step in play(envs, actor, seeds, settings.deterministic, settings.max_steps):

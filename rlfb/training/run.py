@@ -60,7 +60,7 @@ class _Run:
             console.say(task.notice)
         console.say(f"{self.result.env_id or env}: algo={algo} reward={reward} seed={config.seed}, in {folder.path}")
 
-        n_eval_envs = min(config.eval.n_envs, max(config.eval.n_episodes, config.eval.n_episodes_during))
+        n_eval_envs = min(config.eval.n_envs, max(config.eval.most_episodes, config.eval.n_episodes_during))
         self.eval_envs = cleanup.enter_context(closing(task.make(n_eval_envs)))
         self.algo = assemble(checked, folder.path, cleanup, saved)
         self.result.teacher = self.algo.feed.reward.taught_by
@@ -114,9 +114,9 @@ class _Run:
         return self.result
 
     def _begin(self) -> None:
-        self.console.say(f"Evaluating the start policy on {self.config.eval.n_episodes} episodes.")
+        self.console.say("Evaluating the start policy.")
         self._film("before")
-        episodes, metrics = self._evaluate(self.config.eval.n_episodes)
+        episodes, metrics = self._evaluate()
         self.result.initial = summarize(episodes)
         if any(episode.capped for episode in episodes):
             self.console.say(
@@ -149,9 +149,9 @@ class _Run:
     def _end(self) -> list[Path]:
         self.console.progress(self.algo.num_timesteps)
         self.console.stop()
-        self.console.say(f"Evaluating the trained policy on {self.config.eval.n_episodes} episodes.")
+        self.console.say("Evaluating the trained policy.")
         self._log(self._training_metrics())
-        episodes, metrics = self._evaluate(self.config.eval.n_episodes)
+        episodes, metrics = self._evaluate()
         self.result.final = summarize(episodes)
         self._log(metrics)
         final = self._save()
@@ -162,14 +162,14 @@ class _Run:
     def _is_due(self, job: str, every: int) -> bool:
         return self.algo.num_timesteps // max(every, 1) > self._last.get(job, 0) // max(every, 1)
 
-    def _evaluate(self, n_episodes: int) -> tuple[list[Episode], Metrics]:
+    def _evaluate(self, n_episodes: int | None = None) -> tuple[list[Episode], Metrics]:
         settings, headline, steps = self.config.eval, self.task.headline, self.algo.num_timesteps
         episodes = evaluate(self.task, self.eval_envs, self.algo.agent, settings, n_episodes, self._stop_if_asked)
         evaluation = summarize(episodes)
         self._evaluation, self._last["eval"] = evaluation, steps
         self.console.show_score(headline, evaluation)
         # Every evaluation begins with the same episodes, so the best one is chosen on those that all of them share.
-        score = summarize(episodes[: min(settings.n_episodes, settings.n_episodes_during)]).get(headline)
+        score = summarize(episodes[: min(settings.most_episodes, settings.n_episodes_during)]).get(headline)
         if score is not None and (self.result.best is None or score >= self.result.best["value"]):
             self.result.best = {"env_steps": steps, "by": headline, "value": score}
             self._save_policy("best", score=self.result.best)

@@ -82,13 +82,10 @@ class StoredRun:
         self.actor = actor_of(self.checkpoint, run).to(machine.prepare(self.config, self.task))
         check_spaces(self.actor, self.task, run)
 
-    def _n_episodes(self, asked: int | None) -> int:
-        """By default as many as the checkpoint's logged evaluation, which is then reproduced."""
-        return asked or (self.checkpoint["evaluation"] or {}).get("n_episodes") or self.config.eval.n_episodes
-
     def evaluate(self, n_episodes: int | None = None) -> Evaluation:
-        n_episodes, settings = self._n_episodes(n_episodes), self.config.eval
-        with closing(self.task.make(min(n_episodes, settings.n_envs))) as envs:
+        """By default on as many episodes as the checkpoint's logged evaluation, which is then reproduced."""
+        n_episodes, settings = n_episodes or (self.checkpoint["evaluation"] or {}).get("n_episodes"), self.config.eval
+        with closing(self.task.make(min(n_episodes or settings.most_episodes, settings.n_envs))) as envs:
             return summarize(evaluate(self.task, envs, self.actor, settings, n_episodes))
 
     def watch(self, n_episodes: int) -> None:

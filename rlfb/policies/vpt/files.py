@@ -76,12 +76,12 @@ def read_weights(weights: str | Path, architecture: Architecture) -> dict[str, T
 
 
 def load_vpt(model_path: str | Path, weights_path: str | Path) -> VPT:
-    """A VPT network on the CPU, called as `net(frames[B, T, H, W, 3], first[B, T], memory=None)`."""
+    """A frozen VPT network on the CPU, called as `net(frames[B, T, H, W, 3], first[B, T], memory=None)`."""
     architecture = read_architecture(model_path)
     state = read_weights(weights_path, architecture)
     network = VPT(architecture)
     network.load_state_dict(state, strict=False)
-    return network.eval()
+    return network.eval().requires_grad_(False)
 
 
 def write_vpt(stem: Path, architecture: Architecture, state: dict[str, Tensor]) -> None:

@@ -28,9 +28,7 @@ class Pairs(NamedTuple):
         for query, choice in labelled:
             targets.append(TARGETS[choice])
             for clip in (query.first, query.second):
-                steps = clip.steps
-                padded = np.minimum(np.arange(len(clip.weights)), len(steps) - 1)
-                inputs.append({name: steps.columns[name][padded] for name in model.net.columns})
+                inputs.append({name: clip.padded(name) for name in model.net.columns})
                 weights.append(clip.weights)
         shape, device = (len(targets), 2, -1), model.scale.device
         tensors = model.tensors({name: np.concatenate([clip[name] for clip in inputs]) for name in model.net.columns})
