@@ -35,7 +35,7 @@ def command(arguments, **options):
 @contextmanager
 def assembled(folder, overrides):
     with ExitStack() as cleanup:
-        yield assemble(resolve([*QUICK.split(), *overrides.split()]), folder, cleanup)
+        yield assemble(resolve([*QUICK.split(), "device=cpu", *overrides.split()]), folder, cleanup)
 
 
 def metrics(folder, name):

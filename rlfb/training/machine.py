@@ -21,7 +21,8 @@ def prepare(config: Config, task: Task) -> str:
     import torch
 
     has_images = IMAGES in task.provides()
-    share = max(n_cores() // int(os.environ.get(PARALLEL_JOBS, "1")), 1)
+    # One core stays free: torch's threads wait for each other, so a busy core makes two of them slower than one.
+    share = max((n_cores() - 1) // int(os.environ.get(PARALLEL_JOBS, "1")), 1)
     torch.set_num_threads((min(share, 8) if has_images else 1) if config.threads == "auto" else config.threads)
     if config.device != "auto":
         return config.device
