@@ -138,6 +138,15 @@ def test_flat_adam_equals_torchs_adamw():
     torch.testing.assert_close(ours, theirs)
 
 
+def test_normalised_values_keep_their_units_where_returns_are_large(tmp_path):
+    overrides = (
+        "env.id=toy_envs:Cue-v0 env.kwargs.reward_scale=1000 algo.gamma=0 algo.n_steps=32 algo.normalize_value=true"
+    )
+    train(tmp_path, f"{overrides} algo.learning_rate=0.01 total_timesteps=2560")
+    actor = rlfb.load_policy(tmp_path).actor
+    assert actor.value_as_return(actor(torch.tensor([[1.0]]))[1]).item() == pytest.approx(1000, rel=0.1)
+
+
 def test_multi_step_targets_stop_at_an_episodes_end(tmp_path):
     with assembled(tmp_path, "env.id=toy_envs:Clock-v0 n_envs=1 algo=dqn algo.n_steps=3 algo.gamma=0.5") as algo:
         algo.run(10, lambda: None)

@@ -80,6 +80,12 @@ def test_a_part_of_a_mix_gets_its_own_presets():
     ).reward
 
 
+def test_a_hyperparams_file_can_name_plugins(tmp_path):
+    plugin = Path(__file__).with_name("toy_plugin.py")
+    (tmp_path / "mine.yaml").write_text(f"plugins: [{plugin}]\nreward: {{teacher: likes_ones}}")
+    assert config(f"{PENDULUM} reward=preference hyperparams={tmp_path / 'mine.yaml'}").plugins == [str(plugin)]
+
+
 def test_infinity_reaches_the_env():
     assert config(f"{PENDULUM} env.kwargs.g=inf").model_dump(mode="json")["env"]["kwargs"] == {"g": float("inf")}
 

@@ -9,7 +9,7 @@ import rlfb
 from rlfb.data.labels import LabelStore
 
 PLUGIN = f"plugins=[{Path(__file__).with_name('toy_plugin.py')}]"
-LABELS = "reward=preference reward.n_queries=150 reward.n_rounds=3 reward.fragment_length=3"
+LABELS = "reward=preference reward.n_queries=150 reward.n_rounds=3 reward.fragment_length=3 reward.epochs=20"
 CUE = f"env.id=toy_envs:Cue-v0 {LABELS} eval.n_episodes=20"
 ON_POLICY = "algo=ppo algo.n_steps=32 algo.n_epochs=4 algo.learning_rate=3e-3 algo.gamma=0 total_timesteps=3000"
 OFF_POLICY = "algo.net_arch=[32] algo.learning_starts=100 algo.batch_size=64 algo.gamma=0 total_timesteps=1600"

@@ -9,6 +9,7 @@ gamma: 0.99
 gae_lambda: 0.95
 clip_range: 0.2
 normalize_advantage: true
+normalize_value: false # standardise value targets; a VPT policy always does
 ent_coef: 0.0
 vf_coef: 0.5
 max_grad_norm: 0.5

@@ -29,7 +29,14 @@ presets:
 
   - when: {algo: ppo, observations: image}
     total_timesteps: 200000
-    algo: {n_steps: 128, n_epochs: 4, ent_coef: 0.01, activation: relu, lr_schedule: linear}
+    algo: {n_steps: 128, n_epochs: 4, ent_coef: 0.01, activation: relu, learning_rate: 1.0e-3, lr_schedule: linear}
+
+  # Policy and value share the CNN, which large returns would otherwise take over.
+  - when: {algo: ppo, observations: image, backend: gymnasium}
+    algo: {normalize_value: true}
+
+  - when: {reward: preference, observations: image, backend: gymnasium}
+    reward: {fragment_length: 10, ensemble_size: 2, epochs: 5, initial_fraction: 0.3, first_round_step: 6000, last_round_at: 0.5}
 
   - when: {algo: [sac, td3, dqn], observations: image}
     algo: {buffer_size: 50000, batch_size: 64, learning_rate: 3.0e-4}

@@ -32,7 +32,9 @@ def run_command(overrides: Sequence[str]) -> Measured:
     with tempfile.TemporaryDirectory() as folder:
         start, memory = time.perf_counter(), []
         command = [sys.executable, str(RUN), *overrides, f"hydra.run.dir='{folder}'"]
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"WANDB_DATA_DIR": folder})
+        process = psutil.Popen(
+            command, stdout=subprocess.DEVNULL, env=os.environ | {"WANDB_DATA_DIR": folder}, cwd=Path(__file__).parent
+        )
         while process.poll() is None:
             with suppress(psutil.Error):
                 memory.append(sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]) / 1e9)

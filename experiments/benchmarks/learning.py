@@ -16,6 +16,14 @@ PARTS = {
         "env.id=CartPole-v1 algo=dqn",
         "env.id=Acrobot-v1",
         "env.id=FrozenLake-v1",
+        "env.id=MountainCar-v0",
+        "env.id=MountainCarContinuous-v0",
+    ],
+    "images": [
+        "env.id=reach:Reach-v0",
+        "env.id=reach:Reach-v0 reward=preference",
+        "env.id=reach:Reach-v0 reward=preference env.kwargs.split=true",
+        "env.id=reach:Reach-v0 reward=preference reward.teacher=shuffled",
     ],
     "preference": [
         f"{PENDULUM} reward.teacher=noisy",

@@ -46,7 +46,8 @@ class ActorCriticSettings(AlgoSettings):
         spec: dict[str, Any] = {"name": self.policy}
         weights = None
         if self.policy != "vpt":
-            spec |= self.model_dump(include={"net_arch", "activation", "log_std_init"})
+            takes = registry.get("policy", self.policy).schema.model_fields
+            spec |= {key: value for key, value in self.model_dump().items() if key in takes}
         elif context.restored is None and self.model is not None:
             architecture = read_architecture(self.model)
             weights = read_weights(self.weights, architecture) if self.weights else None

@@ -41,6 +41,7 @@ class PPOSettings(ActorCriticSettings):
     gae_lambda: Share
     clip_range: PositiveFloat
     normalize_advantage: bool
+    normalize_value: bool
     ent_coef: NonNegativeFloat
     vf_coef: NonNegativeFloat
     target_kl: PositiveFloat | None

@@ -96,6 +96,12 @@ class ResolvingLoader(ConfigLoaderImpl):
         return config
 
 
+def _plugin_names(given: Any) -> list[str]:
+    """With absolute paths, so that the run's config works from any folder."""
+    names = [str(name) for name in (given if isinstance(given, list) else [given])]
+    return [str(Path(name).expanduser().resolve()) if name.endswith(".py") else name for name in names]
+
+
 class _Resolution:
     def __init__(self, loader: ConfigLoaderImpl, overrides: list[Override]) -> None:
         self.loader, self.store = loader, ConfigStore.instance()
@@ -121,8 +127,7 @@ class _Resolution:
         """Import them before composing, so that what they register can be chosen without a config file."""
         experiment = self.loader.repository.load_config(f"experiment/{self.choices.get('experiment')}")
         given = self.plugins[-1] if self.plugins else plain(experiment.config).get("plugins", []) if experiment else []
-        names = [str(name) for name in (given if isinstance(given, list) else [given])]
-        plugins = [str(Path(name).expanduser().resolve()) if name.endswith(".py") else name for name in names]
+        plugins = _plugin_names(given)
         registry.load_plugins(plugins)
         for group in GROUPS:
             for name in registry.COMPONENTS[group].keys() - set(self.loader.get_group_options(group)):
@@ -191,6 +196,7 @@ class _Resolution:
             )
         preset = presets.combine(layers(), {group: facts[group][0] for group in GROUPS})
         config = self._with_experiment(self.choices | {"algo": algo}, preset)
+        plugins = plugins or _plugin_names(plain(OmegaConf.masked_copy(config, "plugins")).get("plugins", []))
         with open_dict(config):
             config.hyperparams, config.experiment, config.plugins = name, chosen.experiment, plugins
         return config

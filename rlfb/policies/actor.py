@@ -12,6 +12,7 @@ from rlfb import registry
 from rlfb.data import spaces
 from rlfb.data.spaces import Obs
 from rlfb.policies.distributions import Distribution
+from rlfb.policies.values import ValueNormalizer
 from rlfb.policies.view import View, as_tensors
 
 State = Any
@@ -90,11 +91,16 @@ class ActorCritic(Actor):
     def forward(self, inputs: Any) -> tuple[Distribution, Tensor]:
         """The action distribution, and the value in the units of `value_targets`."""
 
+    def value_normalizer(self) -> ValueNormalizer | None:
+        return None
+
     def value_targets(self, returns: Tensor) -> Tensor:
-        return returns
+        normalizer = self.value_normalizer()
+        return returns if normalizer is None else normalizer.normalize(returns)
 
     def value_as_return(self, values: Tensor) -> Tensor:
-        return values
+        normalizer = self.value_normalizer()
+        return values if normalizer is None else normalizer.denormalize(values)
 
     def to_env(self, actions: Tensor) -> np.ndarray:
         return self.view.to_env(actions.cpu().numpy())

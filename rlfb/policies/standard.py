@@ -9,17 +9,29 @@ from torch import Tensor
 from rlfb.policies.actor import ActorCritic
 from rlfb.policies.distributions import Categoricals, Distribution, Gaussian
 from rlfb.policies.sb3 import Activation, SB3Actor
+from rlfb.policies.values import ValueNormalizer
 from rlfb.policies.view import View
 
 
 class StandardActor(SB3Actor, ActorCritic):
     stock = stable_baselines3.PPO
 
-    def __init__(self, context: View, net_arch: list[int], activation: Activation, log_std_init: float) -> None:
+    def __init__(
+        self,
+        context: View,
+        net_arch: list[int],
+        activation: Activation,
+        log_std_init: float,
+        normalize_value: bool = False,
+    ) -> None:
         super().__init__(context, net_arch, activation, log_std_init=log_std_init)
+        self.normalizer = ValueNormalizer() if normalize_value else None
         space: Any = context.action_space
         is_box, is_single = isinstance(space, spaces.Box), isinstance(space, spaces.Discrete)
         self._choices = None if is_box else [int(space.n)] if is_single else space.nvec.tolist()
+
+    def value_normalizer(self) -> ValueNormalizer | None:
+        return self.normalizer
 
     def forward(self, inputs: Any) -> tuple[Distribution, Tensor]:
         network = self.network

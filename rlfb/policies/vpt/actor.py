@@ -11,6 +11,7 @@ from torch import Tensor
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import ActorCritic, Encoded, State
 from rlfb.policies.distributions import Categoricals
+from rlfb.policies.values import ValueNormalizer
 from rlfb.policies.view import View
 from rlfb.policies.vpt.actions import N_BUTTONS, buttons_using
 from rlfb.policies.vpt.files import write_vpt
@@ -68,11 +69,8 @@ class VPTActor(ActorCritic):
         heads = self.pi_head["camera"], self.pi_head["buttons"], self.esc_head
         return Categoricals([head(latent) for head in heads]), self.value_head(latent)
 
-    def value_targets(self, returns: Tensor) -> Tensor:
-        return self.value_head.normalizer.normalize(returns)
-
-    def value_as_return(self, values: Tensor) -> Tensor:
-        return self.value_head.normalizer.denormalize(values)
+    def value_normalizer(self) -> ValueNormalizer:
+        return self.value_head.normalizer
 
     def to_env(self, actions: Tensor) -> np.ndarray:
         camera, row, escape = actions.cpu().numpy().T

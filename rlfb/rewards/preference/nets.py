@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -59,6 +59,27 @@ class EnsembleMLP(nn.Module):
         return x.squeeze(-1)
 
 
+class CentredImage(nn.Module):
+    """Takes away the mean picture, so that the convolutions start from what varies rather than from the backdrop."""
+
+    SAMPLE = 1024
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("std", torch.full((), 255.0))
+
+    def calibrate(self, images: Tensor) -> None:
+        sample = images[:: math.ceil(len(images) / self.SAMPLE)].float()
+        self.mean.copy_(sample.mean(0))
+        self.std.copy_((sample - self.mean).std(correction=0).clamp(min=5))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+
 def _as_vector(values: np.ndarray, space: Any) -> np.ndarray:
     """Discrete values become one-hot."""
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
@@ -81,6 +102,7 @@ class StandardNet(RewardNet):
         self._images = [name for name, space in self.columns.items() if is_image(space)]
         self._vectors = {name: space for name, space in self.columns.items() if name not in self._images}
         cnns = [small_cnn(image_shape(self.columns[name]), self.n_members) for name in self._images]
+        self.centres = nn.ModuleList(CentredImage(image_shape(self.columns[name])) for name in self._images)
         self.cnns = nn.ModuleList(cnn for cnn, _ in cnns)
         self._is_number = torch.tensor(
             [isinstance(space, spaces.Box) for space in self._vectors.values() for _ in range(spaces.flatdim(space))],
@@ -102,6 +124,8 @@ class StandardNet(RewardNet):
         return inputs
 
     def calibrate(self, inputs: dict[str, Tensor]) -> None:
+        for name, centre in zip(self._images, self.centres, strict=True):
+            cast(CentredImage, centre).calibrate(inputs[name])
         if self._vectors:
             std, mean = torch.std_mean(inputs["vector"], dim=0, correction=0)
             is_number = self._is_number.to(std.device)
@@ -110,8 +134,8 @@ class StandardNet(RewardNet):
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         parts = [
-            cnn(inputs[name] / 127.5 - 1).unflatten(1, (self.n_members, -1)).transpose(0, 1)
-            for name, cnn in zip(self._images, self.cnns, strict=True)
+            cnn(centre(inputs[name])).unflatten(1, (self.n_members, -1)).transpose(0, 1)
+            for name, centre, cnn in zip(self._images, self.centres, self.cnns, strict=True)
         ]
         if self._vectors:
             parts.append(F.hardtanh((inputs["vector"] - self.mean) / self.std, -10, 10).expand(self.n_members, -1, -1))
