@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 if TYPE_CHECKING:
+    from rlfb.data.folder import Result
     from rlfb.errors import ConfigError, RlfbError
     from rlfb.policies.vpt.files import load_vpt
     from rlfb.protocols import Reward, RunContext, Task
     from rlfb.registry import register
-    from rlfb.rewards.preference.model import load_reward_model
+    from rlfb.rewards.preference.stored import load_reward_model
     from rlfb.rewards.preference.teachers import Choice, Teacher
-    from rlfb.training.folder import Result
     from rlfb.training.launch import train
     from rlfb.training.stored import load_policy
 
@@ -39,9 +39,9 @@ _HOMES = {
     "policies.vpt.files": ["load_vpt"],
     "protocols": ["Reward", "RunContext", "Task"],
     "registry": ["register"],
-    "rewards.preference.model": ["load_reward_model"],
+    "rewards.preference.stored": ["load_reward_model"],
     "rewards.preference.teachers": ["Choice", "Teacher"],
-    "training.folder": ["Result"],
+    "data.folder": ["Result"],
     "training.launch": ["train"],
     "training.stored": ["load_policy"],
 }
@@ -55,3 +55,4 @@ def __getattr__(name: str) -> Any:
 
 
 gymnasium.register("rlfb/VoxelFindCave-v0", entry_point="rlfb.envs.minecraft.voxel.gym_view:VoxelFindCaveEnv")
+gymnasium.register("rlfb/Navigation-v0", entry_point="rlfb.envs.navigation.gym_view:NavigationEnv")

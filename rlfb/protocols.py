@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -17,6 +17,9 @@ from rlfb.data.transitions import Transitions
 
 if TYPE_CHECKING:
     import torch
+    from matplotlib.figure import Figure
+
+    from rlfb.data.groups import Group
 
 # What a task or an algorithm can provide, and so what a component can list in its `needs`.
 CONTINUOUS = "continuous actions"
@@ -70,6 +73,10 @@ class Envs(ABC):
         """The env's own measures of the episode so far."""
         return {}
 
+    def trace(self, row: int) -> dict[str, Any] | None:
+        """The episode so far as JSON, for the task's `panels`. A run keeps those of its first few final episodes."""
+        return None
+
     def state_dict(self) -> dict[str, Any] | None:
         """Everything needed to continue mid-episode, or None if episodes must restart on resume."""
         return None
@@ -79,6 +86,15 @@ class Envs(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release processes and windows."""
+
+
+class Panel(NamedTuple):
+    """A figure in a report."""
+
+    name: str
+    """The stem of its files."""
+    caption: str
+    figure: Figure
 
 
 class Task(ABC):
@@ -91,17 +107,27 @@ class Task(ABC):
     fps: float = 30
     headline: str = "true_return"
     """The evaluation metric that is shown, and that picks the best checkpoint; higher is better."""
+    key_metrics: tuple[str, ...] = ()
+    """Shown beside the headline where there is no room for all."""
+    lower_is_better: tuple[str, ...] = ()
     holds_last_state: bool = False
     """Whether ending an episode counts as staying in its last state, rather than as earning nothing more."""
     capabilities: tuple[str, ...] = (TRUE_REWARD,)
     notice: str | None = None
     """What every run must tell the user first."""
+    tastes: Mapping[str, Callable[[Transitions], np.ndarray]] = {}
+    """What simulated people like about each step, by name. They judge the episodes of `scripted_player`."""
 
     @abstractmethod
     def make(self, n_envs: int, render: bool = False) -> Envs: ...
 
     def scripted_player(self, envs: Envs, rng: np.random.Generator) -> Player:
         raise NotImplementedError
+
+    @staticmethod
+    def panels(groups: Sequence[Group]) -> list[Panel]:
+        """The env's own figures for a report on these groups, each of which has a completed run."""
+        return []
 
     def provides(self) -> set[str]:
         kinds = {spaces.Box: CONTINUOUS, spaces.Discrete: DISCRETE, spaces.MultiDiscrete: MULTI_DISCRETE}
@@ -142,6 +168,8 @@ class RunContext:
     n_envs: int
     total_timesteps: int
     device: str = "cpu"
+    scripted_play: Callable[[int, int], History] = field(kw_only=True)
+    """Records the task's scripted player in so many envs of its own, for so many steps."""
 
 
 class Reward(ABC):
@@ -154,6 +182,8 @@ class Reward(ABC):
     learned: bool = False
     taught_by: str | None = None
     """Who gives the labels, if there are any."""
+    fingerprint: str | None = None
+    """The SHA-256 of the file that it reads a fixed model from, by which a report sees that runs share one."""
 
     @abstractmethod
     def score(self, batch: Transitions) -> np.ndarray:

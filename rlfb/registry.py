@@ -9,10 +9,19 @@ from functools import cache, cached_property
 from importlib import import_module, metadata, util
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from omegaconf import OmegaConf
-from pydantic import BaseModel, ConfigDict, ValidationInfo, create_model, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    create_model,
+    field_validator,
+)
 
 from rlfb.errors import ConfigError, suggest
 
@@ -20,6 +29,9 @@ _PACKAGE = Path(__file__).parent
 CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
+Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
+FullPath = Annotated[Text, Field(min_length=1), AfterValidator(lambda value: str(Path(value).expanduser().resolve()))]
+"""Stored absolute, so that a run's config works from any folder."""
 
 
 class Part(NamedTuple):
@@ -62,6 +74,14 @@ class Settings(BaseModel):
     def conflicts(self, at: str) -> Iterable[str]:
         """Messages about values that cannot go together; `at` is the dotted path of these settings."""
         return ()
+
+    def mismatches(self, task: Any, at: str) -> Iterable[str]:
+        """Messages about files that are missing or do not fit the task. Asked only before training."""
+        return ()
+
+    def simulates(self) -> bool:
+        """Whether a simulated person stands in for the one that the run's condition names."""
+        return False
 
     def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
         """Env steps that these values keep in memory, by the key that controls them."""
@@ -132,17 +152,20 @@ _BUILT_IN = {
     "env": {
         "gym": ("envs.gym:gym_task", "Any Gymnasium env, by env.id"),
         "minerl_findcave": ("envs.minecraft.findcave:FindCave", "FindCave in rlfb's voxel world (not Minecraft)"),
+        "navigation": ("envs.navigation.task:Navigation", "A robot with a lidar crosses a room, past a person (2D)"),
     },
     "algo": {
         "ppo": ("algos.ppo:PPO", "Proximal policy optimisation; any actions; standard and VPT policies"),
         "sac": ("algos.off_policy:SAC", "Soft actor-critic; continuous actions"),
-        "td3": ("algos.off_policy:TD3", "Twin delayed DDPG; continuous actions"),
+        "td3": ("algos.td3:TD3", "Twin delayed DDPG; continuous actions"),
         "dqn": ("algos.off_policy:DQN", "Deep Q-learning; discrete actions"),
         "bc": ("algos.bc:BC", "Behaviour cloning of a scripted player or of another run's policy"),
     },
     "reward": {
         "env": ("rewards.env:EnvReward", "The env's own reward"),
         "preference": (f"{_PREFERENCE}.reward:PreferenceReward", "A reward learned from comparisons of clips"),
+        "fixed": ("rewards.fixed:FixedReward", "A stored reward model that does not change"),
+        "balanced": ("rewards.balanced:Balanced", "The env's reward, balanced against a condition's reward model"),
         "mix": ("rewards.mix:Mix", "A weighted sum of other rewards"),
     },
     "teacher": {
@@ -164,6 +187,7 @@ _BUILT_IN = {
     "net": {
         "standard": (f"{_PREFERENCE}.nets:StandardNet", "An MLP, with a small CNN for each image"),
         "features": (f"{_PREFERENCE}.nets:FeatureNet", "An MLP on the features of the policy's frozen trunk"),
+        "dropout_mlp": (f"{_PREFERENCE}.nets:DropoutNet", "The navigation study's MLP, with dropout"),
         "imitation_basic": (f"{_PREFERENCE}.imitation_nets:BasicNet", "imitation's BasicRewardNet"),
         "imitation_cnn": (f"{_PREFERENCE}.imitation_nets:CnnNet", "imitation's CnnRewardNet"),
     },

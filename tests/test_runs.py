@@ -26,8 +26,8 @@ import rlfb
 from rlfb.algos.feed import Feed
 from rlfb.cli import main
 from rlfb.data import files
+from rlfb.data.folder import RunFolder
 from rlfb.data.labels import LabelStore
-from rlfb.training.folder import RunFolder
 
 PENDULUM = (
     f"env.id=Pendulum-v1 env.max_episode_steps=20 reward=preference {FEW_LABELS} {SMALL_OFF_POLICY} total_timesteps=400"

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from helpers import FEW_LABELS, QUICK, command, train
 
-from rlfb.training.folder import RunFolder
+from rlfb.data.folder import RunFolder
 
 JOB = (
     f"{QUICK} env.id=toy_envs:Cue-v0 reward=preference {FEW_LABELS} algo.n_steps=8 total_timesteps=256 wandb.mode=auto"

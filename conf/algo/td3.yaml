@@ -8,6 +8,7 @@ batch_size: 256
 train_freq: 1 # vector steps
 gradient_steps: 4
 gamma: 0.99
+n_steps: 1 # steps of reward in each target
 tau: 0.01
 net_arch: [128, 128]
 activation: relu

@@ -57,6 +57,19 @@ presets:
   - when: {env.id: MountainCar-v0, algo: ppo, reward: env}
     reward: {normalize: true}
 
+  - when: {env: navigation}
+    algo: {name: td3}
+    eval: {n_episodes: 500, n_episodes_during: 100, n_envs: 250}
+    video: {n_episodes: 4}
+
+  - when: {env: navigation, algo: [td3, sac]}
+    total_timesteps: 400000
+    n_envs: 32
+    algo: {learning_starts: 10000, gradient_steps: 4, learning_rate: 1.0e-3, lr_schedule: linear, n_steps: 3}
+
+  - when: {env: navigation, algo: td3}
+    algo: {action_noise: 0.2}
+
   - when: {backend: voxel}
     eval: {n_episodes: 400, n_episodes_during: 32, n_envs: 100, deterministic: false}
     video: {n_episodes: 9}

@@ -1,4 +1,4 @@
-"""SAC, TD3 and DQN: Stable-Baselines3's own updates, on a replay buffer that is a view of the run's history."""
+"""Stable-Baselines3's off-policy loop, SAC and DQN, on a replay buffer that is a view of the run's history."""
 
 import math
 from typing import Annotated, Any, ClassVar, Literal
@@ -8,7 +8,6 @@ import stable_baselines3
 import torch
 from gymnasium import spaces
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.type_aliases import RolloutReturn
@@ -25,6 +24,7 @@ class OffPolicySettings(AlgoSettings):
     train_freq: PositiveInt
     gradient_steps: PositiveInt | Literal[-1]
     gamma: Share
+    n_steps: Annotated[int, Field(ge=1, le=1000)]
     tau: Annotated[float, Field(gt=0, le=1)]
 
     def provides(self) -> set[str]:
@@ -50,7 +50,7 @@ class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
         self.agent = context.actor(spec, settings)  # type: ignore[assignment]
         self.recorder = context.recorder(self.agent)
         options = settings.for_sb3(self.recorder.action_space)
-        n_steps = options.pop("n_steps", 1)
+        n_steps = options.pop("n_steps")
         stock: Any = super()
         stock.__init__(
             lambda *_, **__: self.agent.network,  # SB3 calls this to build its policy, which exists already
@@ -75,8 +75,11 @@ class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
 
     def train(self, gradient_steps: int, batch_size: int = 256) -> None:
         if self.feed.reward.ready:
-            stock: Any = super()
-            stock.train(gradient_steps, batch_size)
+            self.update(gradient_steps, batch_size)
+
+    def update(self, gradient_steps: int, batch_size: int) -> None:
+        stock: Any = super()
+        stock.train(gradient_steps, batch_size)
 
     def _trained_apart_from_the_policy(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
         holders, tensors = self._get_torch_save_params()
@@ -115,27 +118,7 @@ class SAC(OffPolicy, stable_baselines3.SAC):
         super().__init__(context, settings)
 
 
-class TD3Settings(OffPolicySettings):
-    policy_delay: PositiveInt
-    target_policy_noise: NonNegativeFloat
-    target_noise_clip: NonNegativeFloat
-    action_noise: NonNegativeFloat
-
-    def for_sb3(self, action_space: spaces.Space) -> dict[str, Any]:
-        zeros = np.zeros(action_space.shape or ())
-        return super().for_sb3(action_space) | {"action_noise": NormalActionNoise(zeros, zeros + self.action_noise)}
-
-
-class TD3(OffPolicy, stable_baselines3.TD3):
-    needs = (CONTINUOUS,)
-    policy_name = "td3"
-
-    def __init__(self, context: AlgoContext, settings: TD3Settings) -> None:
-        super().__init__(context, settings)
-
-
 class DQNSettings(OffPolicySettings):
-    n_steps: Annotated[int, Field(ge=1, le=1000)]
     target_update_interval: PositiveInt
     exploration_fraction: Annotated[float, Field(gt=0, le=1)]
     exploration_initial_eps: Share

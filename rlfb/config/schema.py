@@ -2,13 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from rlfb.registry import Settings
+from rlfb.registry import Settings, Text
 
 GROUPS = ("env", "algo", "reward")
 AUTO_EPISODES = 100
-Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
 Episodes = Annotated[int, Field(ge=1, le=2**20)]
 
 

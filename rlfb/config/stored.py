@@ -29,6 +29,8 @@ RESUME_MAY_CHANGE = (
     "video",
     "wandb",
 )
+MODEL_PLACES = ("reward.path", "reward.fixed.path", "reward.model_dir")
+"""A fixed reward model may have moved; the reward checks that it is the same file."""
 
 
 def _mark(key: str, value: Any) -> Path:
@@ -54,7 +56,9 @@ def remember_as_trusted(values: Mapping[str, Any]) -> None:
             _mark(key, value).touch()
 
 
-def open_stored(values: Mapping[str, Any], folder: Path, trust: bool, typed: Sequence[str] = ()) -> Checked:
+def open_stored(
+    values: Mapping[str, Any], folder: Path, trust: bool, typed: Sequence[str] = (), for_training: bool = True
+) -> Checked:
     """Validate a stored config, after making sure that it imports nothing the user has not asked for."""
     for _ in ("before plugins are loaded", "and with the components that they register"):
         try:
@@ -68,7 +72,7 @@ def open_stored(values: Mapping[str, Any], folder: Path, trust: bool, typed: Seq
                 "If you trust it, add --trust (trust=true with resume=)."
             )
         registry.load_plugins(map(str, values.get("plugins") or ()))
-    return validate(values)
+    return validate(values, for_training)
 
 
 def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Override]) -> Checked:
@@ -88,7 +92,7 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
     problems = [
         f"{key.removesuffix('.name')} cannot change on resume, from {before.get(key)} to {after[key]}."
         for key in changed
-        if key.partition(".")[0] not in RESUME_MAY_CHANGE and not key.endswith(".n_queries")
+        if key.partition(".")[0] not in RESUME_MAY_CHANGE and not key.endswith((".n_queries", *MODEL_PLACES))
     ]
     if problems:
         raise ConfigError(*problems)

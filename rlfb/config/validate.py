@@ -11,6 +11,7 @@ from rlfb import registry
 from rlfb.config.checking import check, dotted, flatten, plain
 from rlfb.config.schema import GROUPS, Config
 from rlfb.config.tasks import build_task
+from rlfb.data.folder import SIMULATED
 from rlfb.data.spaces import n_bytes
 from rlfb.errors import ConfigError, suggest
 from rlfb.protocols import Task
@@ -22,6 +23,8 @@ class Checked(NamedTuple):
     task: Task
     history_steps: int
     """How many env steps the run must keep."""
+    simulated: bool
+    """See `Settings.simulates`. The condition's name then says so."""
 
 
 class _Chosen(NamedTuple):
@@ -116,7 +119,7 @@ def _machine_problems(config: Config, task: Task, stored: dict[str, int]) -> Ite
             yield f"device={config.device}, but torch finds {torch.cuda.device_count()} CUDA devices. Use device=auto."
 
 
-def validate(values: Mapping[str, Any]) -> Checked:
+def validate(values: Mapping[str, Any], for_training: bool = True) -> Checked:
     """Check composed values, and fill in every default. Plugins must have been loaded."""
     validation = _Validation(values)
     config, validation.problems = check(Config, values, _root_defaults(), "", validation.keys)
@@ -129,8 +132,17 @@ def validate(values: Mapping[str, Any]) -> Checked:
         sections[group] = complete if complete is None else {"name": name, **complete}
     task, stored = validation.task(sections["env"]), validation.stored_steps(config)
     if task and sections["algo"] is not None:
-        validation.problems += [*validation.unmet_needs(task), *_machine_problems(config, task, stored)]
+        validation.problems += validation.unmet_needs(task)
+    if task and for_training:
+        validation.problems += _machine_problems(config, task, stored)
+        validation.problems += [m for chosen in validation.chosen for m in chosen.settings.mismatches(task, chosen.at)]
     if validation.problems:
         raise ConfigError(*dict.fromkeys(validation.problems))
     assert task is not None
-    return Checked(config.model_copy(update=sections), task, max(stored.values(), default=config.n_envs))
+    simulated, config = (
+        any(chosen.settings.simulates() for chosen in validation.chosen),
+        config.model_copy(update=sections),
+    )
+    if simulated and config.condition:
+        config.condition = config.condition.removesuffix(SIMULATED) + SIMULATED
+    return Checked(config, task, max(stored.values(), default=config.n_envs), simulated)

@@ -15,6 +15,7 @@ from rlfb.data.clips import Choice, Clip, Query
 from rlfb.errors import RlfbError, check_version
 
 FORMAT_VERSION = 1
+FILE_NAME = "labels.sqlite"
 MAX_CLIP_BYTES = 2**29
 
 _SCHEMA = f"""
@@ -84,6 +85,10 @@ class LabelStore:
     def choices(self) -> dict[int, Choice]:
         rows = self._db.execute("SELECT query_id, choice FROM answers ORDER BY query_id")
         return {number: Choice(choice) for number, choice in rows}
+
+    def teachers(self) -> set[str]:
+        rows = self._db.execute("SELECT DISTINCT teacher, simulated FROM answers")
+        return {teacher + " (simulated)" * bool(simulated) for teacher, simulated in rows}
 
     def query(self, number: int) -> Query:
         try:

@@ -93,6 +93,10 @@ def to_json(space: spaces.Space) -> dict[str, Any]:
     raise TypeError(f"{space} cannot be stored")
 
 
+def both_to_json(holder: Any) -> dict[str, Any]:
+    return {key: to_json(getattr(holder, key)) for key in ("observation_space", "action_space")}
+
+
 def from_json(data: dict[str, Any]) -> spaces.Space:
     match data["type"]:
         case "Dict":

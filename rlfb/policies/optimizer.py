@@ -17,8 +17,16 @@ def keep_freed_memory() -> None:
     torch.empty(30 * 2**20, dtype=torch.uint8)
 
 
+def flattened(parameters: Iterable[nn.Parameter]) -> Tensor:
+    """One vector, of which the parameters become views."""
+    parameters = list(parameters)
+    flat = nn.utils.parameters_to_vector(parameters).detach()
+    nn.utils.vector_to_parameters(flat, parameters)
+    return flat
+
+
 class FlatAdam:
-    """AdamW and gradient clipping on one vector, of which the parameters become views.
+    """AdamW and gradient clipping on the `flattened` parameters.
 
     With small networks, the time of a step is the number of tensors it touches. Make it after moving the
     network to its device.
@@ -34,10 +42,9 @@ class FlatAdam:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self._max_grad_norm = max_grad_norm
         self._options: dict[str, Any] = BETAS | {"eps": eps, "weight_decay": weight_decay}
-        self._flat = nn.utils.parameters_to_vector(self.parameters).detach()
-        nn.utils.vector_to_parameters(self._flat, self.parameters)
-        self._mean, self._square = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
-        self._n_steps = self._flat.new_zeros(())
+        self.flat = flattened(self.parameters)
+        self._mean, self._square = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
+        self._n_steps = self.flat.new_zeros(())
         keep_freed_memory()
 
     def gradient(self, loss: Tensor) -> Tensor:
@@ -51,7 +58,7 @@ class FlatAdam:
     def apply(self, gradient: Tensor, learning_rate: float) -> None:
         self._n_steps += 1
         # The kernel behind torch.optim.AdamW(fused=True), whose wrapper takes several times as long as the step.
-        state: Any = [self._flat], [gradient], [self._mean], [self._square], [], [self._n_steps]
+        state: Any = [self.flat], [gradient], [self._mean], [self._square], [], [self._n_steps]
         torch._fused_adamw_(*state, lr=learning_rate, amsgrad=False, maximize=False, **self._options)
 
     def step(self, loss: Tensor, learning_rate: float) -> None:

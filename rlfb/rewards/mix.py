@@ -19,6 +19,7 @@ class MixSettings(Settings):
 
     model_config = ConfigDict(extra="allow")
     weights: dict[str, float]
+    offset: float
 
     def parts(self) -> list[Part]:
         return [Part("reward", name, "weights", name) for name in self.weights if name != "mix"]
@@ -29,7 +30,7 @@ class MixSettings(Settings):
         if "mix" in self.weights:
             yield f"{at}.weights: a mix cannot hold another mix."
         for key in (self.model_extra or {}).keys() - self.weights.keys():
-            hint = suggest(key, ["weights", *self.weights], f"A part's own keys go under {at}.PART.{key}.")
+            hint = suggest(key, ["weights", "offset", *self.weights], f"A part's own keys go under {at}.PART.{key}.")
             yield f"{at}.{key} is not a setting, nor a part named in {at}.weights. {hint}"
 
 
@@ -37,12 +38,14 @@ class Mix(Reward):
     """A part with weight 0 is not built at all, so the run is exactly the run without it."""
 
     def __init__(self, context: RunContext, settings: MixSettings) -> None:
+        self.offset = settings.offset
         self.weights = {name: weight for name, weight in settings.weights.items() if weight}
         self.parts: dict[str, Reward] = {
             name: registry.get("reward", name).build(getattr(settings, name, {}), context) for name in self.weights
         }
         self.learned = any(part.learned for part in self.parts.values())
         self.taught_by = next((part.taught_by for part in self.parts.values() if part.taught_by), None)
+        self.fingerprint = next((part.fingerprint for part in self.parts.values() if part.fingerprint), None)
         self._follow_parts()
 
     def _follow_parts(self) -> None:
@@ -59,7 +62,7 @@ class Mix(Reward):
 
     def breakdown(self, batch: Transitions) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         scores = {name: np.asarray(part.score(batch)) for name, part in self.parts.items()}
-        return np.sum([self.weights[name] * values for name, values in scores.items()], axis=0), scores
+        return np.sum([self.weights[name] * values for name, values in scores.items()], axis=0) + self.offset, scores
 
     def score(self, batch: Transitions) -> np.ndarray:
         return self.breakdown(batch)[0]

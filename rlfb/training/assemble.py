@@ -2,23 +2,45 @@
 
 import math
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rlfb import registry
 from rlfb.algos.base import AlgoContext, Algorithm
 from rlfb.algos.feed import Feed
+from rlfb.algos.recorder import Recorder
 from rlfb.config.validate import Checked
 from rlfb.data.history import History
+from rlfb.data.transitions import Transitions
 from rlfb.errors import RlfbError
-from rlfb.protocols import Reward, RunContext
+from rlfb.policies.view import View
+from rlfb.protocols import Reward, RunContext, Task
 from rlfb.training import machine, randomness
 from rlfb.training.stored import PolicyPlayer, actor_of, check_spaces
 
 
+class _Unrewarded(Reward):
+    def score(self, batch: Transitions) -> np.ndarray:
+        return np.zeros(len(batch))
+
+
+def scripted_play(task: Task, seed: int, n_envs: int, n_steps: int) -> History:
+    rng, history = np.random.default_rng([seed, 7]), History(n_envs, n_steps)
+    with closing(task.make(n_envs)) as envs:
+        recorder = Recorder(envs, n_envs, View(task.observation_space, task.action_space, False), rng)
+        recorder.feed, player = Feed(task, history, _Unrewarded(), 0.0, False), task.scripted_player(envs, rng)
+        recorder.reset()
+        for _ in range(n_steps):
+            recorder.advance(player(recorder.obs, recorder.first))
+    return history
+
+
 def assemble(checked: Checked, folder: Path, cleanup: ExitStack, checkpoint: dict[str, Any] | None = None) -> Algorithm:
     """An algorithm that is wired to its envs and reward, and ready to run: from the start, or from `checkpoint`."""
-    config, task, history_steps = checked
+    config, task, history_steps, _ = checked
     device = machine.prepare(config, task)
     randomness.seed_all(config.seed)
     restored = checkpoint and actor_of(checkpoint, folder)
@@ -30,7 +52,10 @@ def assemble(checked: Checked, folder: Path, cleanup: ExitStack, checkpoint: dic
     )
     algo = registry.build("algo", config.algo, context)
 
-    run_context = RunContext(task, algo, folder, config.seed, config.n_envs, config.total_timesteps, device)
+    play = partial(scripted_play, task, config.seed)
+    run_context = RunContext(
+        task, algo, folder, config.seed, config.n_envs, config.total_timesteps, device, scripted_play=play
+    )
     reward = registry.build("reward", config.reward, run_context)
     if not isinstance(reward, Reward):
         raise RlfbError(f"reward={config.reward['name']} must give an rlfb.Reward, not a {type(reward).__name__}.")

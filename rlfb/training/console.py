@@ -6,7 +6,7 @@ import time
 
 from tqdm import tqdm
 
-from rlfb.training.folder import Evaluation, Result
+from rlfb.data.folder import Evaluation, Result
 
 SECONDS_BETWEEN_LINES = 15
 
@@ -73,9 +73,9 @@ def summary(result: Result, tracked_at: str | None) -> str:
         f"{result.status.capitalize()} after {result.env_steps:,} steps in {tqdm.format_interval(result.wall_seconds)}."
     ]
     if result.initial and result.final:
-        lines.append(f"  {'':16}{'before':>10}{'after':>10}")
+        lines.append(f"  {'':20}{'before':>10}{'after':>10}")
         for name in result.final:
-            lines.append(f"  {name:16}{number(result.initial.get(name)):>10}{number(result.final[name]):>10}")
+            lines.append(f"  {name:20}{number(result.initial.get(name)):>10}{number(result.final[name]):>10}")
     if result.labels.get("asked"):
         lines.append(
             f"Labels from the teacher {result.teacher}: "

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlfb.config.schema import EvalSettings
+from rlfb.data.folder import Evaluation
 from rlfb.data.spaces import take
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor, select
 from rlfb.protocols import TRUE_REWARD, Envs, Metrics, Step, Task
-from rlfb.training.folder import Evaluation
 from rlfb.training.randomness import separate_stream
 
 EPISODES_PER_SEED = 2**20
+TRACED_EPISODES = 12
 
 
 def start_seeds(settings: EvalSettings, n_episodes: int) -> np.ndarray:
@@ -45,6 +46,7 @@ class Episode(NamedTuple):
     terminated: bool
     capped: bool
     """Whether evaluation stopped it at `eval.max_steps`."""
+    trace: dict[str, Any] | None
 
 
 def evaluate(
@@ -78,7 +80,8 @@ def evaluate(
             for row in range(len(seeds)):
                 metrics = {"true_return": float(returns[row])} if TRUE_REWARD in task.capabilities else {}
                 metrics |= envs.metrics(row) | {"episode_length": float(lengths[row])}
-                episodes.append(Episode(metrics, bool(terminated[row]), not (terminated[row] or truncated[row])))
+                trace = envs.trace(row) if len(episodes) < TRACED_EPISODES else None
+                episodes.append(Episode(metrics, bool(terminated[row]), not (terminated[row] or truncated[row]), trace))
     return episodes
 
 

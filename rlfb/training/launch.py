@@ -14,8 +14,8 @@ from rlfb import registry
 from rlfb.config.resolve import call_as_job, make_hydra, parse, values_of
 from rlfb.config.stored import resumed
 from rlfb.config.validate import Checked, validate
+from rlfb.data.folder import Result, RunFolder
 from rlfb.errors import ConfigError
-from rlfb.training.folder import Result, RunFolder
 from rlfb.training.machine import PARALLEL_JOBS
 
 

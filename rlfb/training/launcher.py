@@ -71,7 +71,7 @@ class Sweep:
         returns = []
         for number, overrides in jobs.items():
             outcome = outcomes.get(number, RlfbError("not started"))
-            told = f"failed: {outcome}" if isinstance(outcome, Exception) else outcome.headline()
+            told = f"failed: {outcome}" if isinstance(outcome, Exception) else outcome.one_line()
             failed = isinstance(outcome, Exception) or outcome.status != "completed"
             print(
                 f"  job {number}",

@@ -13,13 +13,13 @@ from typing import Any
 
 from rlfb.config.stored import remember_as_trusted
 from rlfb.config.validate import Checked
+from rlfb.data.folder import Evaluation, Result, RunFolder
 from rlfb.protocols import Metrics
 from rlfb.training import randomness, video
 from rlfb.training.assemble import assemble
 from rlfb.training.checkpoints import Checkpoints
 from rlfb.training.console import Console, summary
 from rlfb.training.evaluation import Episode, evaluate, summarize
-from rlfb.training.folder import Evaluation, Result, RunFolder
 from rlfb.training.metrics import MetricsFile
 from rlfb.training.tracking import Tracker
 
@@ -55,15 +55,29 @@ class _Run:
             saved = self.checkpoints.load("latest")
         env, algo, reward = config.env["name"], config.algo["name"], config.reward["name"]
         self.result = Result(folder.path, "running", env, task.backend, algo, reward, config.condition, config.seed)
-        self.result.env_id = config.env.get("id")
+        self.result.env_id, self.result.simulated, self.result.notice = (
+            config.env.get("id"),
+            checked.simulated,
+            task.notice,
+        )
+        self.result.headline, self.result.key_metrics = task.headline, list(task.key_metrics)
+        self.result.lower_is_better = list(task.lower_is_better)
         if task.notice:
             console.say(task.notice)
-        console.say(f"{self.result.env_id or env}: algo={algo} reward={reward} seed={config.seed}, in {folder.path}")
+        if checked.simulated:
+            console.say(
+                "The reward model is fitted to a simulated teacher, so this run says nothing about real people."
+            )
+        choices = f"algo={algo} reward={reward}" + f" condition={config.condition}" * bool(config.condition)
+        console.say(f"{self.result.env_id or env}: {choices} seed={config.seed}, in {folder.path}")
 
         n_eval_envs = min(config.eval.n_envs, max(config.eval.most_episodes, config.eval.n_episodes_during))
         self.eval_envs = cleanup.enter_context(closing(task.make(n_eval_envs)))
         self.algo = assemble(checked, folder.path, cleanup, saved)
-        self.result.teacher = self.algo.feed.reward.taught_by
+        self.result.teacher, self.result.reward_model = (
+            self.algo.feed.reward.taught_by,
+            self.algo.feed.reward.fingerprint,
+        )
         self._last: dict[str, int] = {}
         """The env step at which each periodic job last ran."""
         self._evaluation: Evaluation | None = None
@@ -125,7 +139,9 @@ class _Run:
         if self.algo.feed.reward.learned and not self.task.holds_last_state and any(e.terminated for e in episodes):
             self.console.say(
                 "Episodes of this env can end early, so the sign of a learned reward alone can teach the agent to end "
-                "or prolong them. env.fixed_horizon=true makes all episodes equally long."
+                "or prolong them."
+                + " env.fixed_horizon=true makes all episodes equally long."
+                * ("fixed_horizon" in self.config.env)
             )
         self._log(metrics)
         self._save_policy("initial")
@@ -153,6 +169,7 @@ class _Run:
         self._log(self._training_metrics())
         episodes, metrics = self._evaluate()
         self.result.final = summarize(episodes)
+        self.folder.write_episodes([e.metrics for e in episodes], [e.trace for e in episodes if e.trace])
         self._log(metrics)
         final = self._save()
         self._film("after")

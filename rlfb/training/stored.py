@@ -8,6 +8,7 @@ import numpy as np
 
 from rlfb import registry
 from rlfb.config.stored import open_stored
+from rlfb.data.folder import Evaluation, RunFolder
 from rlfb.data.spaces import Obs, to_json
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor, State, restore_actor
@@ -16,7 +17,6 @@ from rlfb.protocols import Task
 from rlfb.training import machine, video
 from rlfb.training.checkpoints import POLICY_PARTS, Checkpoints, load_checkpoint
 from rlfb.training.evaluation import evaluate, summarize
-from rlfb.training.folder import Evaluation, RunFolder
 
 
 def actor_of(checkpoint: dict[str, Any], where: object) -> Actor:
@@ -77,7 +77,7 @@ class StoredRun:
         values: dict[str, Any] = self.folder.read_config() | {"device": "auto"}
         if seed is not None:
             values["eval"] = {**values.get("eval", {}), "seed": seed}
-        self.config, self.task, _ = open_stored(values, self.folder.path, trust)
+        self.config, self.task, *_ = open_stored(values, self.folder.path, trust, for_training=False)
         self.checkpoint = Checkpoints(self.folder.checkpoints).load(checkpoint, POLICY_PARTS)
         self.actor = actor_of(self.checkpoint, run).to(machine.prepare(self.config, self.task))
         check_spaces(self.actor, self.task, run)

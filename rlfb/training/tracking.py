@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rlfb.config.schema import Config
+from rlfb.data.folder import Result
 from rlfb.protocols import Metrics
-from rlfb.training.folder import Result
 
 log = logging.getLogger(__name__)
 

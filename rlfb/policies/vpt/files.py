@@ -1,17 +1,15 @@
 """OpenAI's `.model` and `.weights` files, read without running any code from them."""
 
-import io
 import json
 import pickle
-from collections import OrderedDict
 from pathlib import Path
-from typing import Any
 
 import torch
 from pydantic import ValidationError
 from torch import Tensor
 
 from rlfb.data.files import replacing
+from rlfb.data.pickles import load_plain
 from rlfb.errors import RlfbError
 from rlfb.policies.vpt.network import VPT, Architecture
 
@@ -28,21 +26,13 @@ def _locate(name: str | Path, shipped_suffix: str) -> Path:
     return path
 
 
-class _PlainUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("collections", "OrderedDict"):
-            return OrderedDict
-        raise pickle.UnpicklingError(f"it asks for {module}.{name}, but only plain data is allowed")
-
-
 def read_architecture(model: str | Path) -> Architecture:
     """Read a `.model` pickle, or a `.json` file of the same layout."""
     path = _locate(model, ".json")
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise RlfbError(f"{path} is over 1 MiB, so it is not a VPT .model file. Is it the .weights file?")
     try:
-        data = path.read_bytes()
-        content = json.loads(data) if path.suffix.lower() == ".json" else _PlainUnpickler(io.BytesIO(data)).load()
+        content = json.loads(path.read_bytes()) if path.suffix.lower() == ".json" else load_plain(path)
         arguments = content["model"]["args"]
         return Architecture.model_validate(arguments["net"]["args"] | arguments["pi_head_opts"])
     except ValidationError as error:

@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -90,6 +91,10 @@ def _as_vector(values: np.ndarray, space: Any) -> np.ndarray:
     return one_hot
 
 
+def _joined(columns: Mapping[str, np.ndarray], chosen: Mapping[str, spaces.Space]) -> np.ndarray:
+    return np.concatenate([_as_vector(columns[name], space) for name, space in chosen.items()], 1, dtype=np.float32)
+
+
 class StandardNet(RewardNet):
     """Numbers are standardised and joined with the output of a small CNN per image, under an MLP."""
 
@@ -119,8 +124,7 @@ class StandardNet(RewardNet):
     def prepare(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         inputs = {name: channels_first(columns[name]) for name in self._images}
         if self._vectors:
-            vectors = [_as_vector(columns[name], space) for name, space in self._vectors.items()]
-            inputs["vector"] = np.concatenate(vectors, axis=1, dtype=np.float32)
+            inputs["vector"] = _joined(columns, self._vectors)
         return inputs
 
     def calibrate(self, inputs: dict[str, Tensor]) -> None:
@@ -151,3 +155,27 @@ class FeatureNet(StandardNet):
     def _choose_columns(context: NetContext) -> dict[str, spaces.Space]:
         others = context._replace(inputs=[name for name in context.inputs if name != "obs"]).columns()
         return {EXTRA + FEATURES: spaces.Box(-np.inf, np.inf, (context.feature_size,)), **others}
+
+
+class DropoutNet(RewardNet):
+    """The navigation study's network: an MLP with leaky ReLUs and dropout, on inputs that are not scaled."""
+
+    def __init__(
+        self, context: NetContext, dropout: tuple[Annotated[float, Field(ge=0, lt=1)], ...] = (0.2, 0.5)
+    ) -> None:
+        """`dropout` follows each hidden layer; its last value serves for the remaining ones."""
+        super().__init__()
+        self.columns, self.members = context.columns(), nn.ModuleList()
+        sizes = [sum(map(spaces.flatdim, self.columns.values())), *context.hidden_sizes]
+        rates = [*dropout, *(dropout[-1:] or (0.0,)) * len(sizes)]
+        for _ in range(context.n_members):
+            layers: list[nn.Module] = []
+            for (n_in, n_out), rate in zip(itertools.pairwise(sizes), rates, strict=False):
+                layers += [nn.Linear(n_in, n_out), nn.LeakyReLU(), nn.Dropout(rate)]
+            self.members.append(nn.Sequential(*layers, nn.Linear(sizes[-1], 1)))
+
+    def prepare(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {"vector": _joined(columns, self.columns)}
+
+    def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        return torch.stack([member(inputs["vector"]).squeeze(-1) for member in self.members])

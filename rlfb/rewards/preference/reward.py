@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from rlfb import registry
-from rlfb.data import spaces
+from rlfb.data import labels, spaces
 from rlfb.data.clips import Choice, Clip, Span, episodes, padded_index, step_weights
 from rlfb.data.history import History
 from rlfb.data.labels import LabelStore
@@ -24,7 +24,6 @@ from rlfb.rewards.preference.settings import PreferenceSettings
 
 log = logging.getLogger(__name__)
 
-LABELS_FILE = "labels.sqlite"
 MOSTLY_TIED = 0.8
 CORRELATION_STEPS = 2048
 PAIRS_PER_PASS = 64
@@ -46,12 +45,11 @@ class PreferenceReward(Reward):
         self._encoder: Any = None
         if FROZEN_FEATURES in registry.get("net", settings.net).needs:
             self._encoder = context.agent.frozen_encoder()
-        about = {key: spaces.to_json(getattr(context.task, key)) for key in ("observation_space", "action_space")}
-        spec = settings.model_dump(include={"net", "net_kwargs", "inputs", "ensemble_size", "hidden_sizes", "squash"})
-        self.model = RewardModel(about | spec | {"encoder": self._encoder and self._encoder.spec}).to(context.device)
+        about = spaces.both_to_json(context.task)
+        self.model = RewardModel(settings.model_spec(about, self._encoder, self.taught_by)).to(context.device)
         self.optimizer = FlatAdam(self.model.parameters(), weight_decay=settings.weight_decay)
         self.schedule = settings.plan(context.total_timesteps, context.n_envs)
-        self.store = LabelStore(context.folder / LABELS_FILE, about | {"backend": context.task.backend})
+        self.store = LabelStore(context.folder / labels.FILE_NAME, about | {"backend": context.task.backend})
         self._n_due = 0
         self._seen: list[int] = []
         """Queries whose answers have been taken in, in that order."""
@@ -138,7 +136,7 @@ class PreferenceReward(Reward):
         if new and self._pairs:
             # New labels are scored before they are trained on, so every label is held out once and none is lost.
             metrics["reward/heldout_accuracy"] = fitting.accuracy(model, new) if self.ready else None
-            model.net.calibrate(self._pairs.steps())
+            model.net.calibrate(self._pairs.used_steps())
             epochs = settings.epochs * (1 if self.ready else settings.initial_epoch_multiplier)
             rng = np.random.default_rng([self.context.seed, 5, len(self._seen)])
             metrics["reward/loss"] = fitting.fit(

@@ -5,15 +5,55 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from rlfb import registry
 from rlfb.protocols import REWARD_LEARNER
 from rlfb.registry import Part, Settings
 from rlfb.rewards.preference.schedule import Schedule, Shape, round_sizes
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
-_PARTS = ("teacher", "fragmenter", "query", "net", "loss")
+ARCHITECTURE = ("net", "net_kwargs", "inputs", "ensemble_size", "hidden_sizes", "squash")
 
 
-class PreferenceSettings(Settings):
+class ModelSettings(Settings):
+    """The reward model and its training, in a run or offline."""
+
+    net: str
+    net_kwargs: dict[str, Any]
+    inputs: Annotated[list[Literal["obs", "action", "next_obs"]], Field(min_length=1)]
+    ensemble_size: PositiveInt
+    hidden_sizes: list[PositiveInt]
+    squash: bool
+    normalize: bool
+    loss: str
+    loss_kwargs: dict[str, Any]
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+
+    @staticmethod
+    def defaults() -> dict[str, Any]:
+        values = registry.get("reward", "preference").defaults
+        return {key: values[key] for key in ModelSettings.model_fields}
+
+    def parts(self) -> list[Part]:
+        kinds = [kind for kind in ("teacher", "fragmenter", "query", "net", "loss") if hasattr(self, kind)]
+        return [Part(kind, getattr(self, kind), kind, f"{kind}_kwargs") for kind in kinds]
+
+    def conflicts(self, at: str) -> Iterator[str]:
+        if self.net == "features" and ("next_obs" in self.inputs or "obs" not in self.inputs):
+            yield f"{at}.net=features reads obs and cannot read next_obs. Set {at}.inputs=[obs]."
+
+    def model_spec(self, spaces: dict[str, Any], encoder: Any, teacher: str | None) -> dict[str, Any]:
+        """What `RewardModel` is built from."""
+        return (
+            spaces
+            | self.model_dump(include=set(ARCHITECTURE))
+            | {"encoder": encoder and encoder.spec, "teacher": teacher}
+        )
+
+
+class PreferenceSettings(ModelSettings):
     n_queries: PositiveInt
     n_rounds: Annotated[int, Field(ge=1, le=100_000)]
     initial_fraction: Fraction
@@ -28,23 +68,7 @@ class PreferenceSettings(Settings):
     fragmenter_kwargs: dict[str, Any]
     query: str
     query_kwargs: dict[str, Any]
-    net: str
-    net_kwargs: dict[str, Any]
-    inputs: Annotated[list[Literal["obs", "action", "next_obs"]], Field(min_length=1)]
-    ensemble_size: PositiveInt
-    hidden_sizes: list[PositiveInt]
-    squash: bool
-    normalize: bool
-    loss: str
-    loss_kwargs: dict[str, Any]
-    epochs: PositiveInt
     initial_epoch_multiplier: PositiveInt
-    batch_size: PositiveInt
-    learning_rate: PositiveFloat
-    weight_decay: NonNegativeFloat
-
-    def parts(self) -> list[Part]:
-        return [Part(kind, getattr(self, kind), kind, f"{kind}_kwargs") for kind in _PARTS]
 
     def needs(self) -> dict[str, str]:
         return {"name=preference": REWARD_LEARNER}
@@ -58,8 +82,7 @@ class PreferenceSettings(Settings):
                 f"{at}.query=disagreement needs at least 2 reward models, but {at}.ensemble_size=1. "
                 f"Set {at}.ensemble_size=3 or {at}.query=uniform."
             )
-        if self.net == "features" and ("next_obs" in self.inputs or "obs" not in self.inputs):
-            yield f"{at}.net=features reads obs and cannot read next_obs. Set {at}.inputs=[obs]."
+        yield from super().conflicts(at)
 
     def plan(self, total_timesteps: int, n_envs: int) -> Schedule:
         """The first round waits for whole clips, but a short run does not spend over a quarter of its steps on that."""

@@ -14,10 +14,12 @@ import yaml
 from filelock import FileLock, Timeout
 
 from rlfb.data.files import write_text
+from rlfb.data.tables import write_table
 from rlfb.errors import RlfbError, check_version
 
 FORMAT_VERSION = 1
 MAX_TEXT_BYTES = 2**20
+SIMULATED = " (simulated)"
 _LIBRARIES = ("rlfb", "torch", "stable-baselines3", "gymnasium", "numpy", "numba", "hydra-core", "wandb")
 
 Evaluation = dict[str, float | None]
@@ -44,11 +46,21 @@ class Result:
     final: Evaluation | None = None
     best: dict[str, Any] | None = None
     error: str | None = None
+    headline: str = "true_return"
+    key_metrics: list[str] = field(default_factory=list)
+    lower_is_better: list[str] = field(default_factory=list)
+    notice: str | None = None
+    simulated: bool = False
+    """Whether a simulated person stands in for the one that the condition names."""
+    reward_model: str | None = None
+    """The SHA-256 of a fixed reward model's file."""
+    wandb: dict[str, str] | None = None
+    """`id`, `mode`, `project`, and `entity` if known."""
 
-    def headline(self) -> str:
+    def one_line(self) -> str:
         if not (self.best and self.initial and self.final):
             return self.status
-        name = self.best["by"]
+        name = self.headline
         return f"{self.status}, {name} {self.initial.get(name) or 0:.4g} -> {self.final.get(name) or 0:.4g}"
 
 
@@ -108,11 +120,11 @@ class RunFolder:
     def _write_json(self, name: str, content: dict[str, Any]) -> None:
         write_text(self.path / name, json.dumps(content, indent=2) + "\n")
 
-    def _read(self, name: str) -> dict[str, Any]:
+    def _read(self, name: str, limit: int = MAX_TEXT_BYTES) -> dict[str, Any]:
         path = self.path / name
         try:
-            if path.stat().st_size > MAX_TEXT_BYTES:
-                raise ValueError("it is over the limit of 1 MiB")
+            if path.stat().st_size > limit:
+                raise ValueError(f"it is over the limit of {limit // 2**20} MiB")
             content = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes())
             if not isinstance(content, dict):
                 raise ValueError("it does not hold keys and values")
@@ -140,6 +152,17 @@ class RunFolder:
             return Result(self.path, **self._read("result.json"))
         except TypeError as error:
             raise RlfbError(f"Cannot read {self.path / 'result.json'}: {error}") from error
+
+    def write_episodes(self, metrics: list[dict[str, float]], traces: list[dict[str, Any]]) -> None:
+        """Of the final evaluation: every episode's metrics, and the env's traces of the first few."""
+        names = list(dict.fromkeys(name for episode in metrics for name in episode))
+        rows = [[i, *map(episode.get, names)] for i, episode in enumerate(metrics)]
+        write_table(self.path / "episodes.csv", ["episode", *names], rows)
+        if traces:
+            write_text(self.path / "traces.json", json.dumps({"episodes": traces}))
+
+    def read_traces(self) -> list[dict[str, Any]]:
+        return self._read("traces.json", 2**24).get("episodes", []) if (self.path / "traces.json").exists() else []
 
     def write_result(self, result: Result) -> None:
         self._write_json("result.json", {key: value for key, value in asdict(result).items() if key != "path"})

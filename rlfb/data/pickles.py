@@ -1,0 +1,67 @@
+"""Reading other people's pickles as plain data. Nothing that a file names is ever imported or called."""
+
+import io
+import pickle
+from collections import OrderedDict, deque
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class _Dtype:
+    """NumPy's own classes are not used: a crafted dtype or array state can make them read arbitrary memory."""
+
+    def __init__(self, code: str, *_: Any) -> None:
+        self.code = code
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.code = state[1] + self.code
+
+    def read(self, data: bytes) -> np.ndarray:
+        if (dtype := np.dtype(self.code)).kind not in "biuf":
+            raise ValueError(f"an array of {dtype} stands where numbers should")
+        return np.frombuffer(data, dtype)
+
+
+class _Array:
+    """Becomes an array under `np.asarray`, so values that nobody reads may be of any type."""
+
+    def __init__(self, data: Any = None, dtype: Any = None, shape: Any = (), order: Any = "C") -> None:
+        self.data, self.element, self.shape, self.order = data, dtype, shape, order
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        _, self.shape, self.element, is_fortran, self.data = state
+        self.order = "F" if is_fortran else "C"
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(_Dtype.read(self.element, self.data).reshape(self.shape, order=self.order), dtype)
+
+
+def _scalar(dtype: _Dtype, data: bytes) -> Any:
+    return dtype.read(data).item() if np.dtype(dtype.code).kind in "biuf" else data
+
+
+_STAND_INS: dict[str, Any] = {
+    "collections.OrderedDict": OrderedDict,
+    "collections.deque": deque,
+    "_codecs.encode": lambda text, _: str.encode(text, "latin-1"),  # how protocol 2 writes bytes
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": _Array,
+    "numpy.core.multiarray._reconstruct": lambda *_: _Array(),
+    "numpy.core.multiarray.scalar": _scalar,
+    "numpy.core.numeric._frombuffer": _Array,
+}
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (stand_in := _STAND_INS.get(f"{module.replace('numpy._core', 'numpy.core')}.{name}")) is None:
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}, but only plain data is allowed")
+        # A fresh function each time: given one of our classes itself, a pickle could set its attributes.
+        return lambda *arguments: stand_in(*arguments)
+
+
+def load_plain(path: Path) -> Any:
+    """Containers, numbers, text and arrays. A damaged file can raise nearly anything."""
+    return _PlainUnpickler(io.BytesIO(path.read_bytes())).load()

@@ -1,0 +1,69 @@
+"""CSV files as people save them, and as spreadsheets open them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
+
+from rlfb.data.files import write_text
+from rlfb.errors import RlfbError
+
+MAX_TABLE_BYTES = 2**26
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Row(NamedTuple):
+    where: str
+    """The file and line, for messages."""
+    cells: dict[str, str]
+
+    def whole_number(self, column: str) -> int:
+        if not (match := re.fullmatch(r"'?([+-]?\d{1,18})([.,]0{0,2})?", self.cells[column].replace("\u2212", "-"))):
+            raise RlfbError(f"{self.where}: {column} is {self.cells[column]!r}, but should be a whole number.")
+        return int(match[1])
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
+    """These columns of the rows below the line that names them all, whatever the separator and their letter case."""
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise RlfbError(f"{path} is over the limit of 64 MiB for a CSV file.")
+    text, wanted = str(charset_normalizer.from_path(path).best() or ""), [_key(name) for name in columns]
+    nearest: set[str] = set()
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        try:
+            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        except csv.Error as error:
+            raise RlfbError(f"{path}, line {reader.line_num}: {error}") from error
+        for i, (_, cells) in enumerate(lines):
+            header = [_key(cell) for cell in cells]
+            nearest = max(nearest, set(header) & set(wanted), key=len)
+            if len(nearest) == len(wanted):
+                if twice := [name for name, key in zip(columns, wanted, strict=True) if header.count(key) > 1]:
+                    raise RlfbError(f"{path} has two columns called {twice[0]}.")
+                places = dict(zip(columns, map(header.index, wanted), strict=True))
+                return [
+                    Row(f"{path}, line {number}", {name: "".join(row[at : at + 1]) for name, at in places.items()})
+                    for number, row in lines[i + 1 :]
+                    if any(row) and row != cells and not row[0].startswith("#")
+                ]
+    missing = [name for name, key in zip(columns, wanted, strict=True) if key not in nearest]
+    raise RlfbError(f"{path} has no column called {', '.join(missing)}. It needs: {', '.join(columns)}.")
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell for cell in row]
+        for row in [header, *rows]
+    )
+    write_text(path, text.getvalue())
