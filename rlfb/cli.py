@@ -23,6 +23,13 @@ groups:       env, algo, reward, hyperparams, experiment (`rlfb list` shows the 
 common keys:  seed, total_timesteps, n_envs, device, wandb.mode, hydra.run.dir, plugins
 `--cfg job` prints every key of a configuration with its value."""
 
+_FIT_HELP = """\
+examples:
+  rlfb fit-reward outputs/RUN --out model reward.epochs=50
+  rlfb fit-reward STUDY_DATASET --out models --compare AUTHORS_MODELS
+
+common keys:  folds, seed, hyperparams=original, reward.epochs, reward.hidden_sizes, reward.net"""
+
 
 def _train(arguments: argparse.Namespace) -> int:
     from rlfb.training import launch
@@ -88,6 +95,25 @@ def _record(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _report(arguments: argparse.Namespace) -> int:
+    from rlfb import registry
+    from rlfb.reports.command import report
+
+    registry.load_plugins(arguments.plugins)
+    by = [key.strip() for keys in arguments.by for key in keys.split(",") if key.strip()]
+    report(arguments.folders, arguments.out, by, arguments.baseline, arguments.wandb)
+    return 0
+
+
+def _fit_reward(arguments: argparse.Namespace) -> int:
+    from rlfb.training.fit_reward import fit_reward
+
+    is_override = {word: "=" in word and not Path(word).exists() for word in arguments.overrides}
+    sources = [Path(word) for word in is_override if not is_override[word]]
+    fit_reward(sources, [word for word in is_override if is_override[word]], arguments.out, arguments.compare)
+    return 0
+
+
 def _count(text: str) -> int:
     if not text.isdigit() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} should be a whole number, at least 1")
@@ -112,7 +138,6 @@ def _parser() -> argparse.ArgumentParser:
     listing = verbs.add_parser("list", help="show what is registered")
     listing.set_defaults(verb=_list)
     listing.add_argument("kind", nargs="?", help="only this kind, such as env or teacher")
-    listing.add_argument("--plugins", nargs="+", default=[], metavar="FILE", help="load these first")
     for verb in (train, listing):
         verb.add_argument("-cd", "--config-dir", metavar="DIR", help="a folder with config groups of your own")
 
@@ -128,6 +153,38 @@ def _parser() -> argparse.ArgumentParser:
         verb.add_argument("--episodes", type=_count, metavar="N")
         verb.add_argument("--seed", type=int, help="other start states than the run's eval.seed gives")
         verb.add_argument("--trust", action="store_true", help="let someone else's run import the code that it names")
+
+    report = verbs.add_parser("report", help="compare runs, in a web page and CSV files")
+    report.set_defaults(verb=_report)
+    report.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="runs, sweeps, or folders of them")
+    report.add_argument("--out", type=Path, metavar="DIR", help="default: report, in the first folder")
+    report.add_argument(
+        "--by", action="append", default=[], metavar="KEY,...", help="default: condition, and whatever else differs"
+    )
+    report.add_argument("--baseline", metavar="GROUP", help="what the others are to improve on")
+    report.add_argument("--wandb", action="store_true", help="also save it as a W&B report")
+    for verb in (listing, report):
+        verb.add_argument("--plugins", nargs="+", default=[], metavar="FILE", help="load these first")
+
+    fit = verbs.add_parser(
+        "fit-reward",
+        help="fit a reward model to stored comparisons",
+        epilog=_FIT_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    fit.set_defaults(verb=_fit_reward)
+    fit.add_argument(
+        "overrides", nargs="+", metavar="SOURCE | key=value", help="run folders, label stores or the study's dataset"
+    )
+    fit.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder under outputs")
+    fit.add_argument(
+        "--compare",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="PATH",
+        help="report agreement with these labels or models",
+    )
     return parser
 
 
@@ -135,7 +192,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments, rest = parser.parse_known_args(argv)
     # Overrides may stand on both sides of a flag.
-    if rest and (arguments.verb is not _train or any(word.startswith("-") for word in rest)):
+    if rest and (not hasattr(arguments, "overrides") or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:
         arguments.overrides += rest

@@ -63,7 +63,7 @@ presets:
     video: {n_episodes: 4}
 
   - when: {env: navigation, algo: [td3, sac]}
-    total_timesteps: 400000
+    total_timesteps: 256000
     n_envs: 32
     algo: {learning_starts: 10000, gradient_steps: 4, learning_rate: 1.0e-3, lr_schedule: linear, n_steps: 3}
 

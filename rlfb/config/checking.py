@@ -7,32 +7,11 @@ from typing import Any, TypeVar
 from omegaconf import OmegaConf
 from pydantic import ValidationError
 
+from rlfb.data.nested import dotted, merged
 from rlfb.errors import suggest
 from rlfb.registry import Settings
 
 Schema = TypeVar("Schema", bound=Settings)
-
-
-def dotted(*parts: Any) -> str:
-    return ".".join(str(part) for part in parts if part != "")
-
-
-def flatten(values: Mapping[str, Any], at: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= flatten(value, dotted(at, key)) if isinstance(value, Mapping) and value else {dotted(at, key): value}
-    return flat
-
-
-def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win; nested dicts are merged key by key."""
-    result: dict[str, Any] = {}
-    for layer in layers:
-        for key, value in layer.items():
-            is_nested = isinstance(value, Mapping)
-            below = result.get(key)
-            result[key] = merged(below if isinstance(below, Mapping) else {}, value) if is_nested else value
-    return result
 
 
 def plain(config: Any, resolve: bool = False) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rlfb.config.checking import merged
+from rlfb.data.nested import merged
 from rlfb.errors import ConfigError, suggest
 from rlfb.protocols import CONTINUOUS, DISCRETE, IMAGES, Task
 

@@ -57,6 +57,18 @@ def values_of(config: DictConfig) -> dict[str, Any]:
         raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
 
 
+def read_hyperparams(name: str) -> DictConfig:
+    try:
+        if (path := Path(name).expanduser()).stat().st_size > MAX_FILE_BYTES:
+            raise ConfigError(f"hyperparams={name} is over the limit of 1 MiB.")
+        node = OmegaConf.load(path)
+    except (OmegaConfBaseException, YAMLError, OSError, UnicodeError) as error:
+        raise ConfigError(f"Cannot read hyperparams={name}: {error}") from error
+    if not isinstance(node, DictConfig) or not node:
+        raise ConfigError(f"hyperparams={name} must hold keys and values, but is empty or a list.")
+    return node
+
+
 def make_hydra(config_dir: str | Path | None = None) -> Hydra:
     """A Hydra whose configs are resolved; `config_dir` is a user's own folder of config groups."""
     setbase("1.3")
@@ -136,11 +148,7 @@ class _Resolution:
 
     def _check_choices(self) -> None:
         if (name := self.choices.get("hyperparams", "")).lower().endswith((".yaml", ".yml")):
-            if (path := Path(name).expanduser()).stat().st_size > MAX_FILE_BYTES:
-                raise ConfigError(f"hyperparams={name} is over the limit of 1 MiB.")
-            if not isinstance(node := OmegaConf.load(path), DictConfig) or not node:
-                raise ConfigError(f"hyperparams={name} must hold keys and values, but is empty or a list.")
-            self.store.store("file", node, "hyperparams")
+            self.store.store("file", read_hyperparams(name), "hyperparams")
             self.choices["hyperparams"] = "file"
         options = {group: self.loader.get_group_options(group) for group in self.choices}
         unknown = [

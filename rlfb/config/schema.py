@@ -8,6 +8,8 @@ from rlfb.registry import Settings, Text
 
 GROUPS = ("env", "algo", "reward")
 AUTO_EPISODES = 100
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Threads = Annotated[int, Field(ge=1, le=1024)]
 Episodes = Annotated[int, Field(ge=1, le=2**20)]
 
 
@@ -55,11 +57,11 @@ class Config(Settings):
     hyperparams: str
     experiment: str | None
     condition: Text | None
-    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    seed: Seed
     total_timesteps: PositiveInt
     n_envs: Annotated[int, Field(ge=1, le=2**16)]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
-    threads: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"]
+    threads: Threads | Literal["auto"]
     plugins: list[str]
     log_every: PositiveInt | None
     eval: EvalSettings

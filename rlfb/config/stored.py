@@ -13,9 +13,9 @@ from platformdirs import user_state_path
 from pydantic import ValidationError
 
 from rlfb import registry
-from rlfb.config.checking import flatten, merged
 from rlfb.config.schema import GROUPS
 from rlfb.config.validate import Checked, validate
+from rlfb.data.nested import flatten, merged, unflatten
 from rlfb.errors import ConfigError, RlfbError
 
 RESUME_MAY_CHANGE = (
@@ -81,12 +81,7 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
     trust = typed.pop("trust", False) is True
     if Path(str(typed.pop("hydra.run.dir", folder))).resolve() != folder.resolve():
         raise ConfigError("hydra.run.dir cannot be set with resume=: a run continues in its own folder.")
-    values = dict(stored)
-    for key, value in typed.items():
-        nested: Any = value
-        for part in reversed(key.split(".")):
-            nested = {part: nested}
-        values = merged(values, nested)
+    values = merged(stored, unflatten(typed))
     before, after = flatten(stored), flatten(values)
     changed = [key for key in after if key not in before or before[key] != after[key]]
     problems = [

@@ -8,10 +8,11 @@ import psutil
 from omegaconf import OmegaConf
 
 from rlfb import registry
-from rlfb.config.checking import check, dotted, flatten, plain
+from rlfb.config.checking import check, plain
 from rlfb.config.schema import GROUPS, Config
 from rlfb.config.tasks import build_task
 from rlfb.data.folder import SIMULATED
+from rlfb.data.nested import dotted, flatten
 from rlfb.data.spaces import n_bytes
 from rlfb.errors import ConfigError, suggest
 from rlfb.protocols import Task
@@ -112,11 +113,15 @@ def _machine_problems(config: Config, task: Task, stored: dict[str, int]) -> Ite
                 f"{key} would keep {steps:,} steps in {steps * step_bytes / 2**30:,.1f} GiB, but this machine has "
                 f"{available / 2**30:.1f} GiB. Lower {key}, n_envs or the size of the observations."
             )
-    if config.device.startswith("cuda"):
+    yield from device_problems(config.device)
+
+
+def device_problems(device: str) -> Iterator[str]:
+    if device.startswith("cuda"):
         import torch
 
-        if (torch.device(config.device).index or 0) >= torch.cuda.device_count():
-            yield f"device={config.device}, but torch finds {torch.cuda.device_count()} CUDA devices. Use device=auto."
+        if (torch.device(device).index or 0) >= torch.cuda.device_count():
+            yield f"device={device}, but torch finds {torch.cuda.device_count()} CUDA devices. Use device=cpu."
 
 
 def validate(values: Mapping[str, Any], for_training: bool = True) -> Checked:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import yaml
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
 from rlfb.data.files import write_text
 from rlfb.data.tables import write_table
@@ -22,7 +23,7 @@ MAX_TEXT_BYTES = 2**20
 SIMULATED = " (simulated)"
 _LIBRARIES = ("rlfb", "torch", "stable-baselines3", "gymnasium", "numpy", "numba", "hydra-core", "wandb")
 
-Evaluation = dict[str, float | None]
+Evaluation = dict[str, float | int | None]
 
 
 @dataclass
@@ -55,13 +56,16 @@ class Result:
     reward_model: str | None = None
     """The SHA-256 of a fixed reward model's file."""
     wandb: dict[str, str] | None = None
-    """`id`, `mode`, `project`, and `entity` if known."""
+    """`id`, `mode`, `project`, and `entity`, which is empty if unknown."""
 
     def one_line(self) -> str:
         if not (self.best and self.initial and self.final):
             return self.status
         name = self.headline
         return f"{self.status}, {name} {self.initial.get(name) or 0:.4g} -> {self.final.get(name) or 0:.4g}"
+
+
+_RESULT = TypeAdapter(Result)
 
 
 def _git_state() -> dict[str, Any] | None:
@@ -81,6 +85,13 @@ def _installed_versions() -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
+
+
+class _ConfigLoader(yaml.SafeLoader):
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise ValueError("it has a YAML alias, by which a small file can stand for a huge one")
+        return super().compose_node(parent, index)
 
 
 class RunFolder:
@@ -125,12 +136,13 @@ class RunFolder:
         try:
             if path.stat().st_size > limit:
                 raise ValueError(f"it is over the limit of {limit // 2**20} MiB")
-            content = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes())
+            data = path.read_bytes()
+            content = json.loads(data) if path.suffix == ".json" else yaml.load(data, _ConfigLoader)
             if not isinstance(content, dict):
                 raise ValueError("it does not hold keys and values")
         except FileNotFoundError as error:
             raise RlfbError(f"{self.path} is not a run folder: it has no {name}.") from error
-        except (OSError, ValueError, yaml.YAMLError) as error:
+        except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
             raise RlfbError(f"Cannot read {path}: {error}") from error
         return content
 
@@ -145,13 +157,15 @@ class RunFolder:
         return self._read("config.yaml")
 
     def write_config(self, values: dict[str, Any]) -> None:
-        write_text(self.path / "config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+        unshared = json.loads(json.dumps(values))  # or YAML would write aliases
+        write_text(self.path / "config.yaml", yaml.safe_dump(unshared, sort_keys=False, allow_unicode=True))
 
     def read_result(self) -> Result:
         try:
-            return Result(self.path, **self._read("result.json"))
-        except TypeError as error:
-            raise RlfbError(f"Cannot read {self.path / 'result.json'}: {error}") from error
+            return _RESULT.validate_python(self._read("result.json") | {"path": self.path})
+        except ValidationError as error:
+            faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors()[:3])
+            raise RlfbError(f"Cannot read {self.path / 'result.json'}: {faults}") from error
 
     def write_episodes(self, metrics: list[dict[str, float]], traces: list[dict[str, Any]]) -> None:
         """Of the final evaluation: every episode's metrics, and the env's traces of the first few."""

@@ -8,7 +8,7 @@ import numpy as np
 from rlfb.data.folder import Result, RunFolder
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     result: Result
     id: str
@@ -29,7 +29,7 @@ class Run:
         return np.nan if value is None else value
 
 
-@dataclass
+@dataclass(eq=False)
 class Group:
     label: str
     runs: list[Run]

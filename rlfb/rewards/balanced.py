@@ -76,7 +76,7 @@ class BalancedSettings(Settings):
 
 
 class Balanced(Mix):
-    """r = balance * (scale * model + offset) + (1 - balance) * scale_old * task, or without a model, scale_old * task."""
+    """balance * (scale * model + offset) + (1 - balance) * scale_old * task; without a model, scale_old * task."""
 
     needs = (TRUE_REWARD,)
 

@@ -7,12 +7,9 @@ import time
 from tqdm import tqdm
 
 from rlfb.data.folder import Evaluation, Result
+from rlfb.data.text import number
 
 SECONDS_BETWEEN_LINES = 15
-
-
-def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 class Console(logging.Handler):

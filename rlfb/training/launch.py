@@ -4,10 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
-from hydra.types import RunMode
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
 from rlfb import registry
@@ -15,7 +17,8 @@ from rlfb.config.resolve import call_as_job, make_hydra, parse, values_of
 from rlfb.config.stored import resumed
 from rlfb.config.validate import Checked, validate
 from rlfb.data.folder import Result, RunFolder
-from rlfb.errors import ConfigError
+from rlfb.errors import ConfigError, RlfbError
+from rlfb.reports.command import print_comparison
 from rlfb.training.machine import PARALLEL_JOBS
 
 
@@ -75,7 +78,18 @@ def sweep(overrides: Sequence[str], config_dir: str | Path | None = None) -> Non
     """Run Hydra's multirun; raises if any job failed."""
     if any(map(_is_resume, overrides)):
         raise ConfigError("resume= continues one run, so it cannot be used with -m.")
+    hydra = make_hydra(config_dir)
     try:
-        make_hydra(config_dir).multirun("config", _job, list(overrides), with_log_configuration=False)
+        config = hydra.compose_config("config", list(overrides), RunMode.MULTIRUN)
+        context = HydraContext(hydra.config_loader, Callbacks(config))
+        sweeper = Plugins.instance().instantiate_sweeper(hydra_context=context, task_function=_job, config=config)
+        try:
+            sweeper.sweep(list(config.hydra.overrides.task))
+        except ConfigError:
+            raise
+        except RlfbError:
+            print_comparison(Path(config.hydra.sweep.dir))
+            raise
+        print_comparison(Path(config.hydra.sweep.dir))
     except HydraException as error:
         raise ConfigError(str(error)) from error

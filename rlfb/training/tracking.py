@@ -11,19 +11,11 @@ from typing import Any
 from rlfb.config.schema import Config
 from rlfb.data.folder import Result
 from rlfb.protocols import Metrics
+from rlfb.wandb_account import is_logged_in, quieten
 
 log = logging.getLogger(__name__)
 
 INIT_TIMEOUT_SECONDS, FINISH_TIMEOUT_SECONDS = 20, 120
-
-
-def is_logged_in() -> bool:
-    """Whether there is a key in the environment or the netrc file. `wandb.login` would ask the server."""
-    import wandb
-    from wandb.sdk.lib import wbauth
-
-    host = wandb.setup().settings.base_url
-    return wbauth.authenticate_session(host=host, source="rlfb", prompt=False, update_session=False) is not None
 
 
 class Tracker:
@@ -36,8 +28,7 @@ class Tracker:
             mode = os.environ.get("WANDB_MODE", mode).lower().replace("dryrun", "offline")
         if mode == "disabled":
             return
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        os.environ.setdefault("WANDB_SILENT", "true")
+        quieten()
         if mode != "offline":
             with self._guard("go online, so this run is logged offline"):
                 if is_logged_in():
@@ -81,6 +72,8 @@ class Tracker:
                 x_save_requirements=False,
             ),
         )
+        entity = self._run.entity if mode == "online" else config.wandb.entity
+        result.wandb = {"id": run_id, "mode": mode, "project": config.wandb.project, "entity": entity or ""}
         # W&B's own step only ever rises, so after a resume it would drop points; plots use ours.
         self._run.define_metric("*", step_metric="env_steps")
         self.where = (

@@ -171,5 +171,5 @@ def sense(
             least = np.float32(lidar_range)
             for ray in range(k * per_bin, (k + 1) * per_bin):
                 least = min(least, hits[ray])
-            scans[i, k] = min(max((least - LIDAR_BLIND) / (lidar_range - LIDAR_BLIND), 0.0), 1.0)
+            scans[i, k] = min(max((float(least) - LIDAR_BLIND) / (lidar_range - LIDAR_BLIND), 0.0), 1.0)
     return task_obs, scans

@@ -15,7 +15,8 @@ from rlfb.rewards.preference.offline import Fitter
 from rlfb.rewards.preference.settings import ModelSettings
 
 N_ENVS, N_STEPS, CLIP_STEPS = 128, 400, 5
-MODEL = {"inputs": ["obs", "action"], "ensemble_size": 1, "epochs": 30, "weight_decay": 1.0}
+MODEL = {"inputs": ["obs", "action"], "ensemble_size": 1, "epochs": 30, "weight_decay": 1.0, "normalize": False}
+BEST_SHARE = 0.95
 
 
 def fit_taste(context: RunContext, taste: str, n_queries: int) -> None:
@@ -35,4 +36,8 @@ def fit_taste(context: RunContext, taste: str, n_queries: int) -> None:
         store.answer(enumerate(Choice.FIRST if wins else Choice.SECOND for wins in first_wins), taste, simulated=True)
         settings = ModelSettings.model_validate(ModelSettings.defaults() | MODEL)
         spec = settings.model_spec(about, None, f"{taste} (simulated)")
-        Fitter(spec, read_store(store).labels, settings, context.seed).fit().save(context.folder / FILE_NAME, None)
+        fitter = Fitter(spec, read_store(store).labels, settings, context.seed)
+    model = fitter.fit()
+    # Comparisons leave the offset open. A penalty it is: where steps can earn more than 0, the agent loiters.
+    model.offset.copy_(model.predict(fitter.pairs.used_steps()).quantile(BEST_SHARE))
+    model.save(context.folder / FILE_NAME, None)

@@ -1,0 +1,1 @@
+"""Comparing runs. Reports read run folders and nothing else."""

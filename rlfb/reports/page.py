@@ -1,0 +1,132 @@
+"""Writing a report: one self-contained page, two CSV files, and the figures for a paper."""
+
+import base64
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+
+from rlfb import registry
+from rlfb.data.files import replacing, write_text
+from rlfb.data.plots import STYLE
+from rlfb.data.tables import write_table
+from rlfb.data.text import number
+from rlfb.errors import RlfbError
+from rlfb.protocols import Panel
+from rlfb.reports.comparison import Comparison, span
+from rlfb.reports.curves import learning_curve
+from rlfb.reports.runs import REPORT_MARK
+
+PAGE = "report.html"
+MAX_VIDEO_BYTES, MAX_ALL_VIDEO_BYTES = 2**23, 2**26
+_METADATA = {"svg": {"Date": None, "Creator": None, "Type": None, "Format": None}, "pdf": {"CreationDate": None}}
+
+
+class Embedded(NamedTuple):
+    caption: str
+    source: str | None
+
+
+def _data_uri(path: Path, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+
+
+class _Writer:
+    def __init__(self, out: Path) -> None:
+        self.out, self.video_bytes = out, 0
+        self.written: list[str] = []
+
+    def figure(self, prefix: str, panel: Panel) -> Embedded:
+        stem = prefix + re.sub(r"[^\w-]", "_", panel.name, flags=re.ASCII)[:80]
+        stem += f"_{len(self.written)}" * (f"{stem}.svg" in self.written)
+        for kind, metadata in _METADATA.items():
+            with replacing(self.out / "figures" / f"{stem}.{kind}") as partial:
+                panel.figure.savefig(partial, format=kind, metadata=metadata)
+            panel.figure.set_layout_engine("none")  # laid out once, for both
+            self.written.append(f"{stem}.{kind}")
+        return Embedded(panel.caption, _data_uri(self.out / "figures" / f"{stem}.svg", "image/svg+xml"))
+
+    def videos(self, comparison: Comparison) -> Iterator[Embedded]:
+        for group in comparison.drawn:
+            run = group.typical()
+            path, caption = run.folder.videos / "after.mp4", f"{group.label}, seed {run.result.seed}"
+            # A link in someone's run folder must not put another of this machine's files into a page that gets shared.
+            if path.is_file() and path.resolve().is_relative_to(run.folder.path.resolve()):
+                size = path.stat().st_size
+                fits = size <= MAX_VIDEO_BYTES and self.video_bytes + size <= MAX_ALL_VIDEO_BYTES
+                self.video_bytes += size * fits
+                yield Embedded(caption, _data_uri(path, "video/mp4") if fits else None)
+
+    def section(self, comparison: Comparison, prefix: str) -> dict[str, Any]:
+        main = [f"eval/{metric}" for metric in comparison.key_metrics]
+        columns = dict.fromkeys([*main, *(name for g in comparison.drawn for run in g.runs for name in run.curves)])
+        curves = {
+            name: self.figure(prefix, panel) for name in columns if (panel := learning_curve(comparison.drawn, name))
+        }
+        notes, panels = list(comparison.notes()), []
+        try:
+            env = registry.COMPONENTS["env"].get(comparison.result.env) if comparison.drawn else None
+            if env and hasattr(env.factory, "panels"):
+                panels = [self.figure(prefix, panel) for panel in env.factory.panels(comparison.drawn)]
+        except Exception as error:  # from a damaged trace or a plugin: the rest of the report stands
+            notes.append(f"The env's own figures are missing: {type(error).__name__}: {error}")
+        return {
+            "comparison": comparison,
+            "notes": notes,
+            "curves": [figure for name, figure in curves.items() if name in main],
+            "more_curves": [figure for name, figure in curves.items() if name not in main],
+            "panels": panels,
+            "videos": list(self.videos(comparison)),
+        }
+
+
+def _write_tables(out: Path, comparisons: Sequence[Comparison]) -> None:
+    estimates = [f"{name}{end}" for name in ("iqm", "mean", "p_improvement") for end in ("", "_low", "_high")]
+    header = ["env", "group", "metric", "better", "n_runs", "n_unfinished", *estimates, "baseline"]
+    rows: list[list[object]] = []
+    for c in comparisons:
+        for i, group in enumerate(c.scored):
+            for metric, summaries in c.summaries.items():
+                if s := summaries[i]:
+                    about = [c.title, group.label, metric, "higher" if c.sign(metric) > 0 else "lower"]
+                    versus = [*s.improvement, c.baseline.label] if s.improvement and c.baseline else [None] * 4
+                    rows.append([*about, s.n_runs, len(group.unfinished), *s.iqm, *s.mean, *versus])
+    write_table(out / "summary.csv", header, rows)
+
+    metrics = list(dict.fromkeys(metric for c in comparisons for metric in c.metrics))
+    fields = ["seed", "status", "env_steps", "wall_seconds", "teacher", "error"]
+    rows = [
+        [c.title, group.label, str(r.path), *(getattr(r, name) for name in fields), r.labels.get("answered")]
+        + [(r.final or {}).get(metric) for metric in metrics]
+        for c in comparisons
+        for group in c.groups
+        for r in (run.result for run in group.all_runs)
+    ]
+    write_table(out / "runs.csv", ["env", "group", "folder", *fields, "labels", *metrics], rows)
+
+
+def write_report(out: Path, title: str, comparisons: Sequence[Comparison], skipped: Sequence[str]) -> Path:
+    """Replaces an earlier report in `out`, and nothing else."""
+    mark, ours = out / REPORT_MARK, (PAGE, "summary.csv", "runs.csv", "figures")
+    if not mark.is_file() and (taken := [name for name in ours if (out / name).exists()]):
+        raise RlfbError(f"{out} has a {taken[0]} that rlfb did not write. Choose another --out.")
+    if any((out / name).is_symlink() for name in (*ours, REPORT_MARK)):
+        raise RlfbError(f"{out} has a link where the report would be written. Choose another --out.")
+    (out / "figures").mkdir(parents=True, exist_ok=True)
+    mark.touch()
+    writer = _Writer(out)
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        sections = [writer.section(c, f"{i + 1}_" * (len(comparisons) > 1)) for i, c in enumerate(comparisons)]
+    for stale in set(mark.read_text("utf-8").split()) - set(writer.written):
+        (out / "figures" / Path(stale).name).unlink(missing_ok=True)
+    write_text(mark, "\n".join(writer.written))
+    _write_tables(out, comparisons)
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("rlfb.reports"), autoescape=True, trim_blocks=True)
+    templates.filters |= {"number": number, "span": span}
+    write_text(out / PAGE, templates.get_template(PAGE).render(title=title, sections=sections, skipped=skipped))
+    return out / PAGE

@@ -1,0 +1,87 @@
+"""Finding run folders and reading them."""
+
+import csv
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rlfb.data.folder import RunFolder
+from rlfb.data.groups import Run
+from rlfb.data.nested import flatten
+from rlfb.data.tables import MAX_TABLE_BYTES
+from rlfb.errors import RlfbError
+
+_SIGNS_OF_A_RUN = {"run.json", "result.json", "metrics.csv", "config.yaml"}
+_CURVES = ("eval/", "rollout/learned_return", "reward/heldout_accuracy")
+REPORT_MARK = ".rlfb-report"
+"""A file that marks a folder as written by `rlfb report`."""
+
+
+def _candidates(root: Path) -> Iterator[Path]:
+    """Folders that look like runs, and those directly in `root` that hold none."""
+    seen = set()
+    empty = {path for path in root.iterdir() if path.is_dir() and not path.name.startswith(".")}
+    for place, folders, files in os.walk(root, followlinks=True):
+        path, is_run = Path(place), bool(_SIGNS_OF_A_RUN.intersection(files))
+        is_end = is_run or REPORT_MARK in files or path.resolve() in seen
+        seen.add(path.resolve())
+        folders[:] = [] if is_end else sorted((f for f in folders if f[0] != "."), key=lambda f: (len(f), f))
+        empty -= {path, *path.parents} if is_end else set()
+        if is_run:
+            yield path
+            if path == root:
+                return
+    yield from sorted(empty)
+
+
+def _read_curves(path: Path) -> dict[str, np.ndarray]:
+    try:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise ValueError("it is over the limit of 64 MiB")
+        header, *rows = filter(None, csv.reader(path.read_text("utf-8-sig").splitlines()))
+        if any(len(row) != len(header) for row in rows):
+            raise ValueError("a row is cut short")
+        curves, at = {}, header.index("env_steps")
+        for i, name in enumerate(header):
+            if name.startswith(_CURVES) and name != "eval/n_episodes":
+                points = np.array(sorted({float(r[at]): float(r[i]) for r in rows if r[i]}.items())).reshape(-1, 2)
+                curves[name] = points[np.isfinite(points).all(1)].T
+    except (OSError, ValueError, csv.Error) as error:
+        raise RlfbError(f"Cannot read {path}: {error}") from error
+    return {name: curve for name, curve in curves.items() if curve.size}
+
+
+def read_run(path: Path) -> Run:
+    folder = RunFolder(path)
+    about, config, result = folder.about(), flatten(folder.read_config()), folder.read_result()
+    if result.status == "completed" and not result.final:
+        raise RlfbError(f"{path} says that it completed, but has no final evaluation.")
+    overrides = about.get("overrides")
+    typed = [str(o).lstrip("+~").partition("=")[0] for o in overrides] if isinstance(overrides, list) else []
+    curves = _read_curves(folder.metrics) if result.status == "completed" else {}
+    return Run(result, str(about.get("id")), {str(key): value for key, value in config.items()}, typed, curves)
+
+
+def read_runs(roots: Sequence[Path]) -> tuple[list[Run], list[str]]:
+    """The runs in and under these folders, and why any others were skipped."""
+    runs: dict[str, Run] = {}
+    skipped, seen = [], set()
+    for root in roots:
+        if not root.is_dir():
+            raise RlfbError(f"{root} is not a folder.")
+        for path in list(_candidates(root)) or [root]:
+            if path.resolve() in seen:
+                continue
+            seen.add(path.resolve())
+            try:
+                run = read_run(path)
+            except RlfbError as error:
+                skipped.append(str(error))
+                continue
+            key = json.dumps([run.id, run.result.seed, run.result.condition, run.result.final, run.config], default=str)
+            if runs.setdefault(key, run) is not run:
+                skipped.append(f"{path} is a copy of {runs[key].result.path}.")
+    return list(runs.values()), skipped
