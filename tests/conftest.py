@@ -27,9 +27,18 @@ def isolated(tmp_path_factory):
         yield
 
 
+def reference_data(name, what):
+    folder = Path(os.environ.get("RLFB_REFERENCE_DATA", "missing")) / name
+    if not folder.is_dir():
+        pytest.skip(f"RLFB_REFERENCE_DATA does not point to {what}")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def vpt_data():
-    folder = Path(os.environ.get("RLFB_REFERENCE_DATA", "missing")) / "vpt"
-    if not folder.is_dir():
-        pytest.skip("RLFB_REFERENCE_DATA does not point to the outputs of OpenAI's VPT implementation")
-    return folder
+    return reference_data("vpt", "the outputs of OpenAI's VPT implementation")
+
+
+@pytest.fixture(scope="session")
+def navigation_data():
+    return reference_data("navigation", "the navigation study's reward models")

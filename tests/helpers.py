@@ -17,6 +17,7 @@ RUN = [sys.executable, str(Path(__file__).parents[1] / "experiments" / "run.py")
 QUICK = "wandb.mode=disabled video.n_episodes=0 eval.n_episodes=4 eval.n_episodes_during=2 eval.every=100000 threads=1"
 FINDCAVE = "env=minerl_findcave env.max_episode_steps=12 n_envs=4 algo.n_steps=8"
 SMALL_OFF_POLICY = "algo.net_arch=[16] algo.learning_starts=40 algo.batch_size=16 algo.gradient_steps=1"
+NAVIGATION = f"experiment=navigation env.max_episode_steps=30 n_envs=4 total_timesteps=200 {SMALL_OFF_POLICY}"
 FEW_LABELS = "reward.n_queries=12 reward.n_rounds=3 reward.fragment_length=4 reward.epochs=2"
 
 

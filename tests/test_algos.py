@@ -1,4 +1,5 @@
 import copy
+from copy import deepcopy
 
 import gymnasium
 import numpy as np
@@ -225,3 +226,23 @@ def test_a_cuda_run_resumes_and_loads_on_the_cpu(tmp_path, algo):
     for steps, device in ((384, "cuda"), (512, "cpu"), (640, "cuda")):
         assert rlfb.train([f"resume={tmp_path}", f"total_timesteps={steps}", f"device={device}"]).env_steps == steps
     assert rlfb.load_policy(tmp_path).actor.device.type == "cpu"
+
+
+@pytest.mark.parametrize("env", ["env.id=Pendulum-v1", "env=navigation"])
+def test_td3_updates_equal_stock_sb3s_traced_or_not(tmp_path, monkeypatch, env):
+    monkeypatch.setattr("rlfb.policies.tracing.CALLS_BEFORE_RECORDING", 2)
+    settings = "algo=td3 algo.net_arch=[16] algo.learning_starts=999 algo.lr_schedule=constant algo.n_steps=3"
+    with assembled(tmp_path, f"{env} {settings} n_envs=4 total_timesteps=400") as algo:
+        algo.run(400, lambda: None)
+        start, batch = deepcopy(algo.policy.state_dict()), algo.replay_buffer.sample(32)
+        monkeypatch.setattr(algo.replay_buffer, "sample", lambda *_, **__: batch)
+        outcomes = []
+        for update in (type(algo).update, stable_baselines3.TD3.train):
+            algo.policy.load_state_dict(start)
+            algo._n_updates = 0
+            for seed in range(10):
+                torch.manual_seed(seed)
+                update(algo, 1, 32)
+            outcomes.append(deepcopy(algo.policy.state_dict()))
+    assert not any(torch.equal(start[key], outcomes[0][key]) for key in start)
+    torch.testing.assert_close(*outcomes, atol=1e-5, rtol=0)

@@ -29,6 +29,9 @@ def server():
             data["project"] = None
             data["createRunFiles"] = {"runID": "run", "uploadHeaders": [], "files": []}
             data["createArtifact"] = {"artifact": {"id": "a", "state": "COMMITTED", "artifactSequence": {}}}
+            data["models"] = {"pageInfo": {"endCursor": None, "hasNextPage": False}, "edges": []}
+            data["upsertModel"] = {"project": project, "model": project, "inserted": True}
+            data["upsertView"] = {"view": {"id": "VIEW", "spec": "{}"}, "inserted": True}
             reply = json.dumps({"data": data}).encode()
             self.send_response(mock.status)
             self.send_header("Content-Length", str(len(reply)))
@@ -97,3 +100,29 @@ def test_wandb_failing_never_ends_training(tmp_path, monkeypatch, capsys, failin
     monkeypatch.setattr(f"wandb.{failing}", fail)
     assert train(tmp_path, f"{JOB} wandb.mode=offline").status == "completed"
     assert capsys.readouterr().out.count("W&B is down") == 1
+
+
+def report(folder, env):
+    arguments = [sys.executable, "-m", "rlfb", "report", str(folder), "--wandb"]
+    return subprocess.run(arguments, capture_output=True, text=True, env=env, stdin=subprocess.DEVNULL, timeout=120)
+
+
+def test_a_report_is_saved_with_one_run_set_for_each_condition(tmp_path, server):
+    runs = [train(tmp_path / name, f"{JOB} wandb.mode=offline condition={name}") for name in ("A", "BL")]
+    done = report(tmp_path, server.env)
+    assert "wandb sync" in done.stdout and "wandb login" in done.stderr and server.requests == []
+    assert (tmp_path / "report" / "report.html").exists()
+
+    done = report(tmp_path, server.env | {"WANDB_API_KEY": "k" * 40})
+    assert done.returncode == 0 and "/lab/rlfb/reports/" in done.stdout, done.stderr
+    (saved,) = [json.loads(body)["variables"] for _, body in server.requests if b"upsertView" in body]
+    (grid,) = [block for block in json.loads(saved["spec"])["blocks"] if block["type"] == "panel-grid"]
+    for run, run_set in zip(runs, grid["metadata"]["runSets"], strict=True):
+        assert (run_set["name"], run_set["grouping"]) == (
+            run.condition,
+            [{"section": "config", "name": "condition.value"}],
+        )
+        assert [other.wandb["id"] in json.dumps(run_set["filters"]) for other in runs] == [
+            other is run for other in runs
+        ]
+    assert "eval/true_return" in saved["spec"] and "P(beats BL)" in saved["spec"]

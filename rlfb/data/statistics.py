@@ -10,7 +10,7 @@ FEWEST_RUNS = 3
 """With fewer there is no interval."""
 ENOUGH_RUNS = 10
 """With fewer, intervals come out too narrow."""
-N_RESAMPLES, CONFIDENCE = 4000, 0.95
+N_RESAMPLES, CONFIDENCE = 10_000, 0.95
 
 
 class Estimate(NamedTuple):
