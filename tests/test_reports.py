@@ -53,7 +53,9 @@ def test_intervals_equal_scipys_within_sampling_noise():
     ours, theirs = np.random.default_rng(0).exponential([[1.5], [1]], (2, 25))
 
     def interval(function, *samples):
-        return scipy.stats.bootstrap(samples, function, n_resamples=50_000, method="percentile", rng=0).confidence_interval
+        return scipy.stats.bootstrap(
+            samples, function, n_resamples=50_000, method="percentile", rng=0
+        ).confidence_interval
 
     def improvement(x, y, axis):
         return (x[..., :, None] > y[..., None, :]).mean((-1, -2))

@@ -27,23 +27,30 @@ class Measured(NamedTuple):
     """Resident memory of the command and its children, twice a second."""
 
 
-def run_command(overrides: Sequence[str]) -> Measured:
-    """Run `experiments/run.py` as a user would, in a folder that is deleted afterwards."""
-    with tempfile.TemporaryDirectory() as folder:
-        start, memory = time.perf_counter(), []
-        command = [sys.executable, str(RUN), *overrides, f"hydra.run.dir='{folder}'"]
-        process = psutil.Popen(
-            command, stdout=subprocess.DEVNULL, env=os.environ | {"WANDB_DATA_DIR": folder}, cwd=Path(__file__).parent
-        )
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                memory.append(sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]) / 1e9)
-                process.wait(0.5)
-        seconds = time.perf_counter() - start
-        result = json.loads(Path(folder, "result.json").read_text())
-    if result["status"] != "completed":
-        raise RuntimeError(f"{' '.join(overrides)}: {result['error']}")
-    return Measured(result, seconds, memory)
+def watch(arguments: Sequence[str], scratch: Path) -> tuple[float, list[float]]:
+    """Run `experiments/run.py` as a user would. Returns its seconds and its memory."""
+    start, memory = time.perf_counter(), []
+    process = psutil.Popen(
+        [sys.executable, str(RUN), *arguments],
+        stdout=subprocess.DEVNULL,
+        env=os.environ | {"WANDB_DATA_DIR": str(scratch / ".wandb")},
+        cwd=Path(__file__).parent,
+    )
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            memory.append(sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]) / 1e9)
+            process.wait(0.5)
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(arguments)} ended with exit code {process.returncode}")
+    return time.perf_counter() - start, memory
+
+
+def run_command(overrides: Sequence[str], keep: Path | None = None) -> Measured:
+    """One run, by default in a folder that is deleted afterwards."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = keep or Path(scratch)
+        seconds, memory = watch([*overrides, f"hydra.run.dir='{folder}'"], folder)
+        return Measured(json.loads((folder / "result.json").read_text()), seconds, memory)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
