@@ -33,5 +33,5 @@ start-policy: $(READY)
 
 # Needs uv. Packages stay at their locked versions unless ARGS=--upgrade.
 lock:
-	printf '%s\n' $(CUDA) | uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+	printf '%s\n' $(CUDA) | uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
 		--excludes /dev/stdin --no-header --no-annotate -o requirements.lock $(ARGS)
