@@ -5,13 +5,16 @@ READY := $(VENV)/.ready
 # Left out of the lock: pip adds them back only where the torch build it finds needs them.
 CUDA := cuda-toolkit cuda-bindings triton nvidia-cudnn-cu13 nvidia-cusparselt-cu13 nvidia-nccl-cu13 nvidia-nvshmem-cu13
 
-.PHONY: demo test setup lint lock start-policy
+.PHONY: demo test test-cluster setup lint lock start-policy
 
 demo: $(READY)
 	$(BIN)/python experiments/run.py env=minerl_findcave reward=preference $(ARGS)
 
 test: lint
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-cluster: $(READY)
+	tests/cluster/with_cluster $(BIN)/pytest tests/cluster $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

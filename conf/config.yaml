@@ -8,6 +8,7 @@ defaults:
   - hyperparams: default
   - experiment: null
   - override hydra/launcher: processes
+  - override hydra/sweeper: rlfb
 
 condition: null # a name for this arm of a comparison; W&B groups runs by it
 seed: 0
@@ -43,13 +44,14 @@ wandb:
   project: rlfb
   entity: null
   group: null # null is the condition, or else env, algo and reward
+  name: null # null is the same, with the seed
   tags: []
 
 hydra:
   run:
     dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${rlfb.token:}
   sweep:
-    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${rlfb.token:}_sweep
+    dir: auto # a new folder under outputs, or for a search, the one that the same search had before
     subdir: ${hydra.job.num}
   output_subdir: null
   job:

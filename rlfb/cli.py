@@ -17,9 +17,10 @@ examples:
   rlfb train env=minerl_findcave reward=preference
   rlfb train env=gym env.id=Pendulum-v1 reward=preference reward.n_queries=200
   rlfb train -m env=gym env.id=CartPole-v1 algo=ppo,dqn seed=0,1,2
+  rlfb train -m experiment=navigation condition=BL search=default hydra.sweeper.n_trials=40
   rlfb train resume=outputs/RUN
 
-groups:       env, algo, reward, hyperparams, experiment (`rlfb list` shows the choices)
+groups:       env, algo, reward, hyperparams, experiment, search (`rlfb list` shows the choices)
 common keys:  seed, total_timesteps, n_envs, device, wandb.mode, hydra.run.dir, plugins
 `--cfg job` prints every key of a configuration with its value."""
 
@@ -27,6 +28,7 @@ _FIT_HELP = """\
 examples:
   rlfb fit-reward outputs/RUN --out model reward.epochs=50
   rlfb fit-reward STUDY_DATASET --out models --compare AUTHORS_MODELS
+  rlfb fit-reward outputs/RUN search=default hydra.sweeper.n_trials=40
 
 common keys:  folds, seed, hyperparams=original, reward.epochs, reward.hidden_sizes, reward.net"""
 
@@ -40,7 +42,9 @@ def _train(arguments: argparse.Namespace) -> int:
         config = launch.resolve(arguments.overrides, arguments.config_dir).config
         print(yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False), end="")
     elif arguments.multirun:
-        launch.sweep(arguments.overrides, arguments.config_dir)
+        from rlfb.sweeps.command import sweep
+
+        sweep(arguments.overrides, arguments.config_dir)
     elif launch.train(arguments.overrides, arguments.config_dir).status == "interrupted":
         return INTERRUPTED
     return 0
@@ -55,7 +59,7 @@ def _list(arguments: argparse.Namespace) -> int:
         kind: {name: c.summary for name, c in components.items()} for kind, components in registry.COMPONENTS.items()
     }
     for folder in filter(None, (registry.CONF_DIR, arguments.config_dir)):
-        for group in ("env", "algo", "reward", "hyperparams", "experiment"):
+        for group in ("env", "algo", "reward", "hyperparams", "experiment", "search"):
             for path in sorted(Path(folder, group).glob("*.yaml")):
                 comments = [
                     line[2:]
@@ -106,11 +110,18 @@ def _report(arguments: argparse.Namespace) -> int:
 
 
 def _fit_reward(arguments: argparse.Namespace) -> int:
+    from rlfb.sweeps.command import asks_for_search, search_fit
     from rlfb.training.fit_reward import fit_reward
 
     is_override = {word: "=" in word and not Path(word).exists() for word in arguments.overrides}
     sources = [Path(word) for word in is_override if not is_override[word]]
-    fit_reward(sources, [word for word in is_override if is_override[word]], arguments.out, arguments.compare)
+    overrides = [word for word in is_override if is_override[word]]
+    if not asks_for_search(overrides):
+        fit_reward(sources, overrides, arguments.out, arguments.compare)
+    elif arguments.compare:
+        raise ConfigError("--compare cannot be used in a search. Add it to the command that the search ends with.")
+    else:
+        search_fit(sources, overrides, arguments.out)
     return 0
 
 
@@ -131,7 +142,7 @@ def _parser() -> argparse.ArgumentParser:
     train.set_defaults(verb=_train)
     train.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
     train.add_argument(
-        "-m", "--multirun", action="store_true", help="run one job per combination of a,b,c values, in parallel"
+        "-m", "--multirun", action="store_true", help="run a job per combination of a,b,c values, or a search"
     )
     train.add_argument("-c", "--cfg", choices=["job"], help="print the resolved configuration, and do not train")
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -87,9 +88,24 @@ class Settings(BaseModel):
         """Env steps that these values keep in memory, by the key that controls them."""
         return {}
 
+    def search_space(self) -> dict[str, str]:
+        """What `search=default` tunes, by key, in the syntax of Hydra's sweeps."""
+        return {}
+
+    def unused(self, task: Any) -> dict[str, str]:
+        """Keys that have no effect with these values, each with the reason. A search over one is refused."""
+        return {}
+
     def trusted_keys(self) -> list[str]:
         """Keys whose values make rlfb import code or send data; a stranger's run folder may not set them."""
         return []
+
+
+def around(value: float, factor: float, most: float = math.inf) -> str:
+    """A search range on a log scale, from a positive value divided by `factor` to the value times it."""
+    low, high = value / factor, min(value * factor, most)
+    low, high = (math.ceil(low), int(high)) if isinstance(value, int) else (float(f"{end:.3g}") for end in (low, high))
+    return f"tag(log, interval({low}, {high}))"
 
 
 @dataclass
@@ -127,6 +143,9 @@ class Component:
     @property
     def needs(self) -> tuple[str, ...]:
         return tuple(getattr(self.factory, "needs", ()))
+
+    def search_space(self, settings: Settings) -> dict[str, str]:
+        return settings.search_space() | dict(getattr(self.factory, "search_space", {}))
 
     @cached_property
     def defaults(self) -> dict[str, Any]:

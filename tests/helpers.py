@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,6 +19,7 @@ QUICK = "wandb.mode=disabled video.n_episodes=0 eval.n_episodes=4 eval.n_episode
 FINDCAVE = "env=minerl_findcave env.max_episode_steps=12 n_envs=4 algo.n_steps=8"
 SMALL_OFF_POLICY = "algo.net_arch=[16] algo.learning_starts=40 algo.batch_size=16 algo.gradient_steps=1"
 NAVIGATION = f"experiment=navigation env.max_episode_steps=30 n_envs=4 total_timesteps=200 {SMALL_OFF_POLICY}"
+DIAL = "env.id=toy_envs:Dial-v0 env.kwargs.x=1.0 n_envs=1 algo.n_steps=4 algo.n_epochs=1 total_timesteps=40"
 FEW_LABELS = "reward.n_queries=12 reward.n_rounds=3 reward.fragment_length=4 reward.epochs=2"
 
 
@@ -31,6 +33,14 @@ def resume(folder, overrides=""):
 
 def command(arguments, **options):
     return subprocess.run([*RUN, *arguments.split()], capture_output=True, text=True, timeout=300, **options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 """Envs whose right answers are known."""
 
+import os
+import signal
+import time
 from typing import ClassVar
 
 import gymnasium
@@ -99,12 +102,34 @@ class Clock(gymnasium.Env):
         if fault == "crash":
             raise ValueError("the clock broke")
         if fault == "die":
-            import os
-
             os._exit(9)
         return np.float32([self.time]), np.nan if fault == "no_number" else 1.0, self.time == self.end, False, {}
 
 
+class Dial(gymnasium.Env):
+    """Its return is -|x - 0.3|, whatever the agent does. Training steps take `pause` seconds, or go wrong."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+
+    def __init__(self, x=1.0, pause=0.0, fault=None):
+        self.x, self.pause, self.fault = x, pause, fault
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.is_training = seed >= 2**30
+        return np.float32([0]), {}
+
+    def step(self, action):
+        fault = self.fault if self.is_training else None
+        time.sleep(self.pause * self.is_training)
+        if fault == "crash":
+            raise ValueError("the dial broke")
+        if fault == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return np.float32([0]), np.nan if fault == "no_number" else -abs(self.x - 0.3), False, False, {}
+
+
+gymnasium.register("Dial-v0", Dial, max_episode_steps=1, disable_env_checker=True)
 gymnasium.register("Spaces-v0", Spaces, max_episode_steps=10, disable_env_checker=True)
 gymnasium.register("Cue-v0", Cue, max_episode_steps=10)
 gymnasium.register("Clock-v0", Clock, max_episode_steps=5)

@@ -1,5 +1,7 @@
 """A user's own components."""
 
+from typing import ClassVar
+
 import numpy as np
 import toy_envs
 from gymnasium.wrappers import TimeLimit
@@ -17,6 +19,8 @@ def cue(length: int = 6):
 
 @rlfb.register("reward", "press")
 class Press(rlfb.Reward):
+    search_space: ClassVar = {"button": "choice(0, 1)"}
+
     def __init__(self, button: int = 1):
         self.button = button
 

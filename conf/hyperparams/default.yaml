@@ -45,6 +45,11 @@ presets:
     total_timesteps: 24000
     algo: {net_arch: [64, 64], gradient_steps: 3, learning_rate: 3.0e-3, gamma: 0.98, batch_size: 128}
 
+  - when: {env.id: Pendulum-v1, algo: [sac, td3], reward: preference}
+    total_timesteps: 40000
+    algo: {lr_schedule: linear}
+    reward: {n_rounds: 20}
+
   - when: {env.id: Pendulum-v1, algo: ppo}
     total_timesteps: 200000
     algo: {gamma: 0.95, learning_rate: 2.0e-3, n_steps: 128}
@@ -62,10 +67,11 @@ presets:
     eval: {n_episodes: 500, n_episodes_during: 100, n_envs: 250}
     video: {n_episodes: 4}
 
+  # At the published gamma of 0.99, a reward model's 0.2 a step for ever is worth more than the goal's 16.
   - when: {env: navigation, algo: [td3, sac]}
     total_timesteps: 256000
     n_envs: 32
-    algo: {learning_starts: 10000, gradient_steps: 4, learning_rate: 1.0e-3, lr_schedule: linear, n_steps: 3}
+    algo: {learning_starts: 10000, gradient_steps: 4, learning_rate: 1.0e-3, lr_schedule: linear, n_steps: 3, gamma: 0.985}
 
   - when: {env: navigation, algo: td3}
     algo: {action_noise: 0.2}

@@ -10,12 +10,12 @@ from omegaconf import DictConfig
 
 class ProcessLauncher(Launcher):
     def __init__(self, n_jobs: int | None = None) -> None:
-        self.n_jobs = n_jobs
+        """`n_jobs` is read from the config."""
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        from rlfb.training.launcher import Sweep
+        from rlfb.sweeps.launcher import LocalJobs
 
-        self.sweep = Sweep(hydra_context, task_function, config, self.n_jobs)
+        self.jobs = LocalJobs(hydra_context, task_function, config)
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
-        return self.sweep.launch(job_overrides, initial_job_idx)
+        return self.jobs.launch(job_overrides, initial_job_idx)

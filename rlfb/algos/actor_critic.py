@@ -12,7 +12,7 @@ from rlfb.policies.actor import ActorCritic
 from rlfb.policies.vpt.actions import BUTTONS
 from rlfb.policies.vpt.actor import VPTActor
 from rlfb.policies.vpt.files import read_architecture, read_weights
-from rlfb.protocols import MINERL_ACTIONS
+from rlfb.protocols import CONTINUOUS, MINERL_ACTIONS, Task
 
 _VPT_ONLY = ("model", "weights", "keys")
 
@@ -41,6 +41,12 @@ class ActorCriticSettings(AlgoSettings):
         for key in self.keys or ():
             if key not in BUTTONS:
                 yield f"{at}.keys: {key} is not a MineRL button. {suggest(key, BUTTONS)}"
+
+    def unused(self, task: Task) -> dict[str, str]:
+        takes = registry.get("policy", self.policy).schema.model_fields
+        ignored = [key for key in ("net_arch", "activation", "log_std_init") if key not in takes]
+        unused = dict.fromkeys(ignored, f"the {self.policy} policy has no such setting")
+        return unused | ({} if CONTINUOUS in task.provides() else {"log_std_init": "actions are not continuous"})
 
     def make_actor(self, context: AlgoContext) -> ActorCritic:
         spec: dict[str, Any] = {"name": self.policy}

@@ -17,9 +17,10 @@ from rlfb.policies.actor import Actor, build_actor
 from rlfb.policies.sb3 import Activation
 from rlfb.policies.view import View
 from rlfb.protocols import Envs, Metrics, Player, Task
-from rlfb.registry import Settings
+from rlfb.registry import Settings, around
 
 Share = Annotated[float, Field(ge=0, le=1)]
+GAMMAS = "interval(0.9, 0.999)"
 
 
 class AlgoSettings(Settings):
@@ -29,6 +30,15 @@ class AlgoSettings(Settings):
     net_arch: list[PositiveInt]
     activation: Activation
     normalize_observations: bool
+
+    def search_space(self) -> dict[str, str]:
+        widths = [[max(int(width * factor), 1) for width in self.net_arch] for factor in (0.5, 1, 2)]
+        return {
+            "learning_rate": around(self.learning_rate, 10),
+            "lr_schedule": "choice(constant, linear)",
+            "batch_size": around(self.batch_size, 2),
+            "net_arch": f"choice({', '.join(map(str, widths))})",
+        }
 
     def learning_rate_at(self, progress_remaining: float) -> float:
         return self.learning_rate * (max(progress_remaining, 0.0) if self.lr_schedule == "linear" else 1.0)

@@ -19,6 +19,7 @@ from rlfb.policies.actor import ActorCritic
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.policies.view import as_tensors
 from rlfb.protocols import SCRIPTED_PLAYER, TARGETS, Metrics
+from rlfb.registry import around
 
 
 class BCSettings(ActorCriticSettings):
@@ -32,6 +33,10 @@ class BCSettings(ActorCriticSettings):
 
     def needs(self) -> dict[str, str]:
         return super().needs() | ({"demonstrator=scripted": SCRIPTED_PLAYER} if self.demonstrator == "scripted" else {})
+
+    def search_space(self) -> dict[str, str]:
+        own = {"gradient_steps": around(self.gradient_steps, 2), "weight_decay": "choice(0.0, 0.01, 0.1)"}
+        return super().search_space() | own
 
     def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
         return {

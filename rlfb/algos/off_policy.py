@@ -12,10 +12,11 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.type_aliases import RolloutReturn
 
-from rlfb.algos.base import AlgoContext, AlgoSettings, SB3Algorithm, Share
+from rlfb.algos.base import GAMMAS, AlgoContext, AlgoSettings, SB3Algorithm, Share
 from rlfb.algos.replay import Replay
 from rlfb.policies.sb3 import SB3Actor
 from rlfb.protocols import CONTINUOUS, DISCRETE, REWARD_LEARNER
+from rlfb.registry import around
 
 
 class OffPolicySettings(AlgoSettings):
@@ -32,6 +33,14 @@ class OffPolicySettings(AlgoSettings):
 
     def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
         return {"buffer_size": min(self.buffer_size, total_timesteps), "train_freq": self.train_freq * n_envs}
+
+    def search_space(self) -> dict[str, str]:
+        return super().search_space() | {
+            "gamma": GAMMAS,
+            "n_steps": "range(1, 5)",
+            **({"gradient_steps": around(self.gradient_steps, 2)} if self.gradient_steps > 0 else {}),
+            **({"tau": around(self.tau, 5, most=1)} if self.tau < 1 else {}),
+        }
 
     def for_sb3(self, action_space: spaces.Space) -> dict[str, Any]:
         ours = {"lr_schedule", "net_arch", "activation", "normalize_observations"}
@@ -109,6 +118,12 @@ class SACSettings(OffPolicySettings):
     target_entropy: float | Literal["auto"]
     target_update_interval: PositiveInt
 
+    def search_space(self) -> dict[str, str]:
+        return super().search_space() | {"ent_coef": "choice(auto_0.05, auto_0.2, auto)"}
+
+    def unused(self, task: Any) -> dict[str, str]:
+        return {} if isinstance(self.ent_coef, str) else {"target_entropy": "ent_coef is a fixed number"}
+
 
 class SAC(OffPolicy, stable_baselines3.SAC):
     needs = (CONTINUOUS,)
@@ -124,6 +139,13 @@ class DQNSettings(OffPolicySettings):
     exploration_initial_eps: Share
     exploration_final_eps: Share
     max_grad_norm: PositiveFloat
+
+    def search_space(self) -> dict[str, str]:
+        return super().search_space() | {
+            "target_update_interval": around(self.target_update_interval, 4),
+            "exploration_fraction": "interval(0.05, 0.5)",
+            "exploration_final_eps": "interval(0.0, 0.1)",
+        }
 
 
 class DQN(OffPolicy, stable_baselines3.DQN):

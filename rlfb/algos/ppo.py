@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rlfb.algos.actor_critic import ActorCriticSettings
-from rlfb.algos.base import AlgoContext, SB3Algorithm, Share
+from rlfb.algos.base import GAMMAS, AlgoContext, SB3Algorithm, Share
 from rlfb.algos.ppo_loss import advantages, clipped_objective, standardized
 from rlfb.data.history import SCORE
 from rlfb.data.spaces import has_image, take
@@ -29,6 +29,7 @@ from rlfb.policies.view import as_tensors
 from rlfb.policies.vpt.actor import HEADS, VPTActor
 from rlfb.policies.vpt.layers import Memory
 from rlfb.protocols import AUXILIARY_LOSSES, FEATURES, FROZEN_FEATURES, REWARD_LEARNER
+from rlfb.registry import around
 
 REPORTED = ("approx_kl", "clip_fraction", "policy_loss", "value_loss", "entropy")
 _VPT_LAYERS = (*HEADS, "pi_head.camera", "pi_head.buttons")
@@ -53,6 +54,17 @@ class PPOSettings(ActorCriticSettings):
 
     def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
         return {"n_steps": self.n_steps * n_envs}
+
+    def search_space(self) -> dict[str, str]:
+        return super().search_space() | {
+            "n_steps": around(self.n_steps, 4),
+            "n_epochs": around(self.n_epochs, 2),
+            "gamma": GAMMAS,
+            "gae_lambda": "interval(0.8, 1.0)",
+            "clip_range": "interval(0.1, 0.4)",
+            "ent_coef": "choice(0.0, 0.001, 0.01, 0.03)",
+            **({"kl_coef": around(self.kl_coef, 10)} if self.kl_coef else {}),
+        }
 
     def conflicts(self, at: str) -> Iterator[str]:
         yield from super().conflicts(at)

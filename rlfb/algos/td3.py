@@ -1,4 +1,4 @@
-"""TD3 on Stable-Baselines3's networks, with its update rule in half the time."""
+"""TD3 on Stable-Baselines3's networks, with its update rule and less Python around it."""
 
 from typing import Any
 
@@ -27,6 +27,9 @@ class TD3Settings(OffPolicySettings):
     target_policy_noise: NonNegativeFloat
     target_noise_clip: NonNegativeFloat
     action_noise: NonNegativeFloat
+
+    def search_space(self) -> dict[str, str]:
+        return super().search_space() | {"action_noise": "interval(0.05, 0.5)"}
 
     def for_sb3(self, action_space: spaces.Space) -> dict[str, Any]:
         zeros = np.zeros(action_space.shape or ())

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat
 
 from rlfb import registry
 from rlfb.config.checking import check, plain
-from rlfb.config.resolve import parse, read_hyperparams
+from rlfb.config.resolve import is_file_name, parse, read_choice_file
 from rlfb.config.schema import Seed, Threads
 from rlfb.config.validate import device_problems
 from rlfb.data.nested import merged, unflatten
@@ -49,14 +49,14 @@ class FitConfig(Settings):
 def typed_values(overrides: Sequence[str]) -> dict[str, Any]:
     parsed = parse(overrides)
     if sweeps := [o.input_line for o in parsed if o.is_sweep_override()]:
-        raise ConfigError(f"{sweeps[0]} has several values. Write a [list] if it is one.")
+        raise ConfigError(f"{sweeps[0]} has several values. Write a [list] if it is one, or choice(...) to search.")
     values = unflatten({o.key_or_group: o.value() for o in parsed})
     name = str(values.pop("hyperparams", "default"))
     if name in ("default", "original"):
         return merged(PUBLISHED if name == "original" else {}, values)
-    if not name.lower().endswith((".yaml", ".yml")):
+    if not is_file_name(name):
         raise ConfigError(f"hyperparams={name} does not exist. Choose default, original or a .yaml file.")
-    return merged(plain(read_hyperparams(name)), values)
+    return merged(plain(read_choice_file("hyperparams", name)), values)
 
 
 def fit_config(values: Mapping[str, Any], architecture: Mapping[str, Any]) -> FitConfig:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rlfb.data.nested import merged
+from rlfb.data.nested import flatten, is_under, merged
 from rlfb.errors import ConfigError, suggest
 from rlfb.protocols import CONTINUOUS, DISCRETE, IMAGES, Task
 
@@ -32,7 +32,7 @@ def _holds(when: Mapping[str, Any], facts: Facts) -> bool:
 
 def matching(hyperparams: Mapping[str, Any], facts: Facts) -> Iterator[dict[str, Any]]:
     """The file's own values, then those of each entry of its `presets` whose `when` holds."""
-    yield {key: value for key, value in hyperparams.items() if key != "presets"}
+    yield {key: value for key, value in hyperparams.items() if key not in ("presets", "tuned")}
     presets = hyperparams.get("presets", [])
     if not isinstance(presets, list) or not all(
         isinstance(p, dict) and isinstance(p.get("when"), dict) for p in presets
@@ -46,6 +46,15 @@ def matching(hyperparams: Mapping[str, Any], facts: Facts) -> Iterator[dict[str,
             if "reward" in values and "mix" in facts["reward"] and isinstance(part, str) and part != "mix":
                 values["reward"] = {part: values["reward"]}
             yield values
+
+
+def tuned(hyperparams: Mapping[str, Any], applied: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of the keys that the file lists as `tuned`, where they are among the flat values `applied`."""
+    keys, own = hyperparams.get("tuned", []), flatten(hyperparams)
+    if not isinstance(keys, list):
+        raise ConfigError("In a hyperparams file, `tuned` must be a list of keys.")
+    listed = {key: value for key, value in own.items() if any(is_under(key, str(k)) for k in keys)}
+    return {key: value for key, value in listed.items() if key in applied and applied[key] == value}
 
 
 def preferred_algo(layers: list[dict[str, Any]]) -> str:

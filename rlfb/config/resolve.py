@@ -4,8 +4,10 @@ A defaults list cannot pick an algorithm from the env, or values from `env.id`. 
 first, finds their preset, and lets Hydra compose group < preset < hyperparams < experiment < user.
 """
 
+import json
+import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.utils import JobStatus, run_job
 from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode, TaskFunction
@@ -32,10 +34,16 @@ from rlfb.config import presets
 from rlfb.config.checking import plain
 from rlfb.config.schema import GROUPS
 from rlfb.config.tasks import build_task, forget_tasks
+from rlfb.data.nested import flatten
 from rlfb.errors import ConfigError, suggest
 
 CHOICES = (*GROUPS, "hyperparams", "experiment")
 MAX_FILE_BYTES = 2**20
+DEFAULT_TRIALS = 20
+_DEFAULT_CHOICES = {"env": "gym", "reward": "env"}
+
+
+OmegaConf.register_new_resolver("rlfb.token", lambda: secrets.token_hex(2), use_cache=True, replace=True)
 
 
 def parse(overrides: Sequence[str]) -> list[Override]:
@@ -45,6 +53,8 @@ def parse(overrides: Sequence[str]) -> list[Override]:
             parsed.append(parser.parse_override(override))
         except HydraException as error:
             hint = "Write key=value; a value with spaces or special characters goes in quotes: 'key=\"a b\"'."
+            reason = str(error).partition("while evaluating")[2].partition("': ")[2].partition("\n")[0]
+            hint = reason or hint  # from one of Hydra's functions, such as interval
             raise ConfigError(f"Cannot read the override {override!r}. {hint}") from error
     return parsed
 
@@ -57,23 +67,49 @@ def values_of(config: DictConfig) -> dict[str, Any]:
         raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
 
 
-def read_hyperparams(name: str) -> DictConfig:
+def is_file_name(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
+
+
+def as_override(value: Any) -> str:
+    """The text that Hydra's grammar reads as this value."""
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{as_override(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(as_override, value)) + "]"
+    if isinstance(value, str):
+        is_bare = re.fullmatch(r"[\w/.-]+", value, re.ASCII) and parse([f"key={value}"])[0].value() == value
+        return value if is_bare else QuotedString(value, Quote.single).with_quotes()
+    return json.dumps(value)
+
+
+def read_choice_file(group: str, name: str) -> DictConfig:
     try:
         if (path := Path(name).expanduser()).stat().st_size > MAX_FILE_BYTES:
-            raise ConfigError(f"hyperparams={name} is over the limit of 1 MiB.")
+            raise ConfigError(f"{group}={name} is over the limit of 1 MiB.")
         node = OmegaConf.load(path)
     except (OmegaConfBaseException, YAMLError, OSError, UnicodeError) as error:
-        raise ConfigError(f"Cannot read hyperparams={name}: {error}") from error
+        raise ConfigError(f"Cannot read {group}={name}: {error}") from error
     if not isinstance(node, DictConfig) or not node:
-        raise ConfigError(f"hyperparams={name} must hold keys and values, but is empty or a list.")
+        raise ConfigError(f"{group}={name} must hold keys and values, but is empty or a list.")
     return node
+
+
+def read_search(name: str, loader: ConfigLoaderImpl) -> dict[str, Any]:
+    """The sweeper's settings in the file that `search=` names."""
+    if is_file_name(name):
+        values = plain(read_choice_file("search", name))
+    elif found := loader.repository.load_config(f"search/{name}"):
+        values = plain(found.config)
+    else:
+        raise ConfigError(f"search={name} does not exist. {suggest(name, loader.get_group_options('search'))}")
+    return {"n_trials": DEFAULT_TRIALS, **values}
 
 
 def make_hydra(config_dir: str | Path | None = None) -> Hydra:
     """A Hydra whose configs are resolved; `config_dir` is a user's own folder of config groups."""
     setbase("1.3")
     forget_tasks()
-    OmegaConf.register_new_resolver("rlfb.token", lambda: secrets.token_hex(2), use_cache=True, replace=True)
     search_path = create_config_search_path(f"file://{registry.CONF_DIR}")
     if config_dir is not None:
         if not Path(config_dir).is_dir():
@@ -96,16 +132,31 @@ class ResolvingLoader(ConfigLoaderImpl):
         self, config_name: str | None, overrides: list[str], run_mode: RunMode, *args: Any, **kwargs: Any
     ) -> DictConfig:
         parsed = parse(overrides)
+        if run_mode == RunMode.RUN and (searches := [o.input_line for o in parsed if o.key_or_group == "search"]):
+            raise ConfigError(f"{searches[0]} runs many jobs. Add -m.")
         if run_mode == RunMode.RUN and (sweeps := [o.input_line for o in parsed if o.is_sweep_override()]):
             raise ConfigError(f"{sweeps[0]} has several values. Add -m to run one job for each, or write a [list].")
         try:
-            config = _Resolution(self, [o for o in parsed if not o.is_sweep_override()]).compose(run_mode)
+            fixed = [o for o in parsed if not o.is_sweep_override() or o.is_hydra_override()]
+            config = _Resolution(self, fixed).compose(run_mode)
         except (HydraException, OmegaConfBaseException, YAMLError, OSError, UnicodeError) as error:
             raise ConfigError(
                 "\n".join(str(e).partition("\nConfig search path")[0].strip() for e in (error, error.__cause__) if e)
             ) from error
-        config.hydra.overrides.task = [o.input_line for o in parsed if not o.is_hydra_override()]
+        config.hydra.overrides.task = [
+            o.input_line for o in parsed if not o.is_hydra_override() and o.key_or_group != "search"
+        ]
         return config
+
+
+def _for_hydra(override: Override) -> str:
+    """Any of the sweeper's keys may be set, since it refuses unknown ones itself, and with a suggestion."""
+    key, _, text = str(override.input_line).lstrip("+").partition("=")
+    if key == "hydra.sweeper.sampler" and isinstance(override.value(), str):
+        return f"hydra/sweeper/sampler={text}"
+    if key.startswith("hydra.sweeper.params.") and override.is_sweep_override():
+        return f"++{key}={as_override(text)}"
+    return f"++{key}={text}" if key.startswith("hydra.sweeper.") else str(override.input_line)
 
 
 def _plugin_names(given: Any) -> list[str]:
@@ -117,7 +168,8 @@ def _plugin_names(given: Any) -> list[str]:
 class _Resolution:
     def __init__(self, loader: ConfigLoaderImpl, overrides: list[Override]) -> None:
         self.loader, self.store = loader, ConfigStore.instance()
-        self.hydra = [str(o.input_line) for o in overrides if o.is_hydra_override()]
+        self.hydra = [_for_hydra(o) for o in overrides if o.is_hydra_override()]
+        self.search = [str(o.value()) for o in overrides if o.key_or_group == "search" and o.value() is not None]
         self.choices = {
             o.key_or_group: str(o.value()) for o in overrides if o.key_or_group in CHOICES and o.value() is not None
         }
@@ -126,7 +178,7 @@ class _Resolution:
         self.values = [
             str(o.input_line) if o.is_delete() else f"++{str(o.input_line).lstrip('+')}"
             for o in overrides
-            if not o.is_hydra_override() and o.key_or_group not in (*CHOICES, "plugins")
+            if not o.is_hydra_override() and o.key_or_group not in (*CHOICES, "plugins", "search")
         ]
         self.hyperparams_name = self.choices.get("hyperparams")
 
@@ -147,8 +199,8 @@ class _Resolution:
         return plugins
 
     def _check_choices(self) -> None:
-        if (name := self.choices.get("hyperparams", "")).lower().endswith((".yaml", ".yml")):
-            self.store.store("file", read_hyperparams(name), "hyperparams")
+        if is_file_name(name := self.choices.get("hyperparams", "")):
+            self.store.store("file", read_choice_file("hyperparams", name), "hyperparams")
             self.choices["hyperparams"] = "file"
         options = {group: self.loader.get_group_options(group) for group in self.choices}
         unknown = [
@@ -170,11 +222,23 @@ class _Resolution:
             facts |= presets.task_facts(build_task(env))
         return facts
 
+    def _with_own_task(self, probe: DictConfig, file: dict[str, Any]) -> DictConfig:
+        """A hyperparams file can describe a whole run. Its env and reward are taken unless others are chosen."""
+        own = {group: file[group] for group in _DEFAULT_CHOICES if isinstance(file.get(group), dict)}
+        chosen = {group: probe.hydra.runtime.choices[group] for group in _DEFAULT_CHOICES}
+        for group, section in own.items():
+            if group not in self.choices and chosen[group] == _DEFAULT_CHOICES[group] and "name" in section:
+                chosen[group] = self.choices[group] = str(section["name"])
+        self._check_choices()
+        return self._with_experiment(self.choices, presets.combine([own], chosen)) if own else probe
+
     def compose(self, run_mode: RunMode) -> DictConfig:
         plugins = self._load_plugins()
         self._check_choices()
         if run_mode == RunMode.MULTIRUN:
-            return self._compose(self.choices, [], {})  # only Hydra's own settings matter; each job is resolved later
+            # Only Hydra's own settings matter; each job is resolved later.
+            preset = {"hydra": {"sweeper": read_search(self.search[-1], self.loader)}} if self.search else {}
+            return self._compose(self.choices, [], preset)
 
         probe = self._with_experiment(self.choices, {})
         for group in GROUPS:
@@ -188,7 +252,8 @@ class _Resolution:
         name = self.hyperparams_name or chosen.hyperparams
         files = [plain(OmegaConf.load(registry.CONF_DIR / "hyperparams" / "default.yaml"))]
         files += [plain(probe.hyperparams)] if chosen.hyperparams != "default" and "hyperparams" in probe else []
-        facts = self._facts(probe)
+        probe = self._with_own_task(probe, files[-1])
+        chosen, facts = probe.hydra.runtime.choices, self._facts(probe)
 
         def layers() -> list[dict[str, Any]]:
             return [layer for file in files for layer in presets.matching(file, facts)]
@@ -203,6 +268,9 @@ class _Resolution:
                 f"hyperparams={name} has no values for env={chosen.env} algo={algo} reward={chosen.reward}."
             )
         preset = presets.combine(layers(), {group: facts[group][0] for group in GROUPS})
+        # What a search has tuned wins over the experiment that it was tuned for.
+        tuned = presets.tuned(files[-1], flatten(preset))
+        self.values = [*(f"++{key}={as_override(value)}" for key, value in tuned.items()), *self.values]
         config = self._with_experiment(self.choices | {"algo": algo}, preset)
         plugins = plugins or _plugin_names(plain(OmegaConf.masked_copy(config, "plugins")).get("plugins", []))
         with open_dict(config):

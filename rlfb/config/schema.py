@@ -45,6 +45,7 @@ class WandbSettings(Settings):
     project: Text
     entity: Text | None
     group: Text | None
+    name: Text | None
     tags: list[Text]
 
 

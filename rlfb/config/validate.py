@@ -19,6 +19,14 @@ from rlfb.protocols import Task
 from rlfb.registry import Component, Settings
 
 
+class Chosen(NamedTuple):
+    at: str
+    choice: str
+    """As the user would type it, such as `reward.teacher=oracle`."""
+    component: Component
+    settings: Settings
+
+
 class Checked(NamedTuple):
     config: Config
     task: Task
@@ -26,14 +34,7 @@ class Checked(NamedTuple):
     """How many env steps the run must keep."""
     simulated: bool
     """See `Settings.simulates`. The condition's name then says so."""
-
-
-class _Chosen(NamedTuple):
-    at: str
-    choice: str
-    """As the user would type it, such as `reward.teacher=oracle`."""
-    component: Component
-    settings: Settings
+    chosen: list[Chosen]
 
 
 @cache
@@ -46,7 +47,7 @@ def _root_defaults() -> dict[str, Any]:
 class _Validation:
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.problems: list[str] = []
-        self.chosen: list[_Chosen] = []
+        self.chosen: list[Chosen] = []
         self.keys = list(flatten(_root_defaults()))
         for group in GROUPS:
             section = values.get(group)
@@ -70,7 +71,7 @@ class _Validation:
         if settings is None:
             return None
         self.problems += settings.conflicts(at)
-        self.chosen.append(_Chosen(at, f"{name_key}={name}", component, settings))
+        self.chosen.append(Chosen(at, f"{name_key}={name}", component, settings))
         complete = settings.model_dump(mode="json")
         for part in settings.parts():
             keys = dotted(at, part.name_key), dotted(at, part.values_key)
@@ -150,4 +151,4 @@ def validate(values: Mapping[str, Any], for_training: bool = True) -> Checked:
     )
     if simulated and config.condition:
         config.condition = config.condition.removesuffix(SIMULATED) + SIMULATED
-    return Checked(config, task, max(stored.values(), default=config.n_envs), simulated)
+    return Checked(config, task, max(stored.values(), default=config.n_envs), simulated, validation.chosen)

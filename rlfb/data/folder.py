@@ -2,10 +2,12 @@
 
 import json
 import platform
+import secrets
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +21,7 @@ from rlfb.data.tables import write_table
 from rlfb.errors import RlfbError, check_version
 
 FORMAT_VERSION = 1
-MAX_TEXT_BYTES = 2**20
+MAX_TEXT_BYTES, MAX_DEPTH = 2**20, 64
 SIMULATED = " (simulated)"
 _LIBRARIES = ("rlfb", "torch", "stable-baselines3", "gymnasium", "numpy", "numba", "hydra-core", "wandb")
 
@@ -31,7 +33,7 @@ class Result:
     """What `result.json` holds, and where it is."""
 
     path: Path
-    status: Literal["running", "completed", "interrupted", "failed"]
+    status: Literal["running", "completed", "interrupted", "pruned", "failed"]
     env: str
     env_backend: str
     algo: str
@@ -68,6 +70,10 @@ class Result:
 _RESULT = TypeAdapter(Result)
 
 
+def new_folder(kind: str) -> Path:
+    return Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}_{kind}")
+
+
 def _git_state() -> dict[str, Any] | None:
     def git(*arguments: str) -> str:
         return subprocess.run(
@@ -87,11 +93,16 @@ def _installed_versions() -> dict[str, str]:
     return versions
 
 
-class _ConfigLoader(yaml.SafeLoader):
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
+def _load_yaml(data: bytes) -> Any:
+    """With libyaml, which is ten times as fast as PyYAML's own parser, but recurses without a limit."""
+    depth = 0
+    for event in yaml.parse(data, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.AliasEvent):
             raise ValueError("it has a YAML alias, by which a small file can stand for a huge one")
-        return super().compose_node(parent, index)
+        if depth > MAX_DEPTH:
+            raise ValueError(f"it is nested over {MAX_DEPTH} deep")
+    return yaml.load(data, yaml.CSafeLoader)
 
 
 class RunFolder:
@@ -99,6 +110,8 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.checkpoints, self.videos = self.path / "checkpoints", self.path / "videos"
         self.metrics = self.path / "metrics.csv"
+        self.pruning_order = self.path / ".prune"
+        """A search makes this file to stop the run."""
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -137,7 +150,7 @@ class RunFolder:
             if path.stat().st_size > limit:
                 raise ValueError(f"it is over the limit of {limit // 2**20} MiB")
             data = path.read_bytes()
-            content = json.loads(data) if path.suffix == ".json" else yaml.load(data, _ConfigLoader)
+            content = json.loads(data) if path.suffix == ".json" else _load_yaml(data)
             if not isinstance(content, dict):
                 raise ValueError("it does not hold keys and values")
         except FileNotFoundError as error:

@@ -18,6 +18,8 @@ class Run:
     """The keys that were on its command line."""
     curves: dict[str, np.ndarray]
     """By metric: env steps and values, [2, points]."""
+    role: str = ""
+    """In a search, which candidate it confirms."""
 
     @property
     def folder(self) -> RunFolder:

@@ -8,6 +8,11 @@ def dotted(*parts: Any) -> str:
     return ".".join(str(part) for part in parts if part != "")
 
 
+def is_under(key: str, section: str) -> bool:
+    """Whether the key is this one, or one inside it."""
+    return f"{key}.".startswith(f"{section}.")
+
+
 def flatten(values: Mapping[str, Any], at: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rlfb.data.text import printable
 from rlfb.errors import RlfbError
+from rlfb.reports import search
 from rlfb.reports.comparison import compare
 from rlfb.reports.runs import read_runs
 
@@ -17,18 +18,18 @@ def print_comparison(folder: Path) -> None:
 
 
 def report(roots: Sequence[Path], out: Path | None, by: Sequence[str], baseline: str | None, to_wandb: bool) -> None:
-    runs, skipped = read_runs(roots)
+    runs, skipped, studies = read_runs(roots)
     for reason in skipped:
         print(printable(f"Skipped: {reason}"))
-    if not runs:
+    if not runs and not studies:
         raise RlfbError(f"There is no run to report on in {', '.join(map(str, roots))}.")
     comparisons = compare(runs, by, baseline)
-    print(*(comparison.as_text() for comparison in comparisons), sep="\n\n", flush=True)
+    print(*map(search.as_text, studies), *(comparison.as_text() for comparison in comparisons), sep="\n\n", flush=True)
 
     from rlfb.reports import page, wandb_report
 
     title = ", ".join(root.resolve().name for root in roots[:3]) + f" and {len(roots) - 3} more" * (len(roots) > 3)
-    print(f"Report: {page.write_report(out or roots[0] / 'report', title, comparisons, skipped)}", flush=True)
+    print(f"Report: {page.write_report(out or roots[0] / 'report', title, comparisons, studies, skipped)}", flush=True)
     if to_wandb:
         if advice := wandb_report.sync_advice(runs):
             print(advice, flush=True)

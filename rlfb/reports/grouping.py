@@ -95,8 +95,9 @@ def group_runs(runs: list[Run], by: Sequence[str]) -> list[Group]:
             named += [([_name(key, value_of(part[0], key)) for key in by], part) for part in parts]
         else:
             has_conditions = any(run.result.condition for run in runs)
-            for part in split(alike, lambda run: run.result.condition):
-                named += _by_what_differs(part, [part[0].result.condition or "no condition"] * has_conditions)
+            for part in split(alike, lambda run: (run.result.condition, run.role)):
+                names = [part[0].result.condition or "no condition"] * has_conditions
+                named += _by_what_differs(part, names + [part[0].role] * bool(part[0].role))
     position = {id(run): i for i, run in enumerate(runs)}
     groups = []
     for names, members in sorted(named, key=lambda item: position[id(item[1][0])]):

@@ -1,4 +1,4 @@
-"""Writing a report: one self-contained page, two CSV files, and the figures for a paper."""
+"""Writing a report: one self-contained page, CSV files, and the figures for a paper."""
 
 import base64
 import re
@@ -13,10 +13,12 @@ import matplotlib
 from rlfb import registry
 from rlfb.data.files import replacing, write_text
 from rlfb.data.plots import STYLE
+from rlfb.data.search import StudyRecord
 from rlfb.data.tables import write_table
 from rlfb.data.text import number
 from rlfb.errors import RlfbError
 from rlfb.protocols import Panel
+from rlfb.reports import search
 from rlfb.reports.comparison import Comparison, span
 from rlfb.reports.curves import learning_curve
 from rlfb.reports.runs import REPORT_MARK
@@ -83,6 +85,40 @@ class _Writer:
             "videos": list(self.videos(comparison)),
         }
 
+    def search(self, study: StudyRecord, prefix: str) -> dict[str, Any]:
+        from rlfb.reports.search_figures import panels
+
+        notes, figures = [*filter(None, [study.notice]), *search.notes(study)], []
+        try:
+            figures = [(is_slice, self.figure(prefix, panel)) for is_slice, panel in panels(study)]
+        except (ValueError, KeyError, TypeError) as error:
+            notes.append(f"The figures are missing, since the record is damaged: {type(error).__name__}: {error}")
+        return {
+            "title": search.title(study),
+            "overview": search.overview(study),
+            "notes": notes,
+            "table": search.candidates_table(study),
+            "files": [winner.hyperparams for winner in study.winners],
+            "figures": [figure for is_slice, figure in figures if not is_slice],
+            "slices": [figure for is_slice, figure in figures if is_slice],
+        }
+
+
+def _write_trials(path: Path, studies: Sequence[StudyRecord]) -> None:
+    objectives = list(dict.fromkeys(name for study in studies for name in study.objectives))
+    keys = list(dict.fromkeys(key for study in studies for trial in study.trials for key in trial.values))
+    rows = [
+        [study.name, trial.number, trial.state, trial.seconds, trial.error]
+        + [dict(zip(study.objectives, trial.scores or (), strict=False)).get(name) for name in objectives]
+        + [str(value) if isinstance(value := trial.values.get(key), list | dict) else value for key in keys]
+        for study in studies
+        for trial in study.trials
+    ]
+    if rows:
+        write_table(path, ["study", "trial", "state", "seconds", "error", *objectives, *keys], rows)
+    else:
+        path.unlink(missing_ok=True)
+
 
 def _write_tables(out: Path, comparisons: Sequence[Comparison]) -> None:
     estimates = [f"{name}{end}" for name in ("iqm", "mean", "p_improvement") for end in ("", "_low", "_high")]
@@ -109,9 +145,11 @@ def _write_tables(out: Path, comparisons: Sequence[Comparison]) -> None:
     write_table(out / "runs.csv", ["env", "group", "folder", *fields, "labels", *metrics], rows)
 
 
-def write_report(out: Path, title: str, comparisons: Sequence[Comparison], skipped: Sequence[str]) -> Path:
+def write_report(
+    out: Path, title: str, comparisons: Sequence[Comparison], studies: Sequence[StudyRecord], skipped: Sequence[str]
+) -> Path:
     """Replaces an earlier report in `out`, and nothing else."""
-    mark, ours = out / REPORT_MARK, (PAGE, "summary.csv", "runs.csv", "figures")
+    mark, ours = out / REPORT_MARK, (PAGE, "summary.csv", "runs.csv", "trials.csv", "figures")
     if not mark.is_file() and (taken := [name for name in ours if (out / name).exists()]):
         raise RlfbError(f"{out} has a {taken[0]} that rlfb did not write. Choose another --out.")
     if any((out / name).is_symlink() for name in (*ours, REPORT_MARK)):
@@ -122,11 +160,14 @@ def write_report(out: Path, title: str, comparisons: Sequence[Comparison], skipp
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         sections = [writer.section(c, f"{i + 1}_" * (len(comparisons) > 1)) for i, c in enumerate(comparisons)]
+        searches = [writer.search(study, f"search{i + 1}_") for i, study in enumerate(studies)]
     for stale in set(mark.read_text("utf-8").split()) - set(writer.written):
         (out / "figures" / Path(stale).name).unlink(missing_ok=True)
     write_text(mark, "\n".join(writer.written))
     _write_tables(out, comparisons)
+    _write_trials(out / "trials.csv", studies)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("rlfb.reports"), autoescape=True, trim_blocks=True)
     templates.filters |= {"number": number, "span": span}
-    write_text(out / PAGE, templates.get_template(PAGE).render(title=title, sections=sections, skipped=skipped))
+    content = {"title": title, "sections": sections, "searches": searches, "skipped": skipped}
+    write_text(out / PAGE, templates.get_template(PAGE).render(content))
     return out / PAGE

@@ -5,9 +5,11 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from rlfb.data import search
 from rlfb.data.folder import RunFolder
 from rlfb.data.groups import Run
 from rlfb.data.nested import flatten
@@ -21,11 +23,11 @@ REPORT_MARK = ".rlfb-report"
 
 
 def _candidates(root: Path) -> Iterator[Path]:
-    """Folders that look like runs, and those directly in `root` that hold none."""
+    """Folders that look like runs or searches, and those directly in `root` that hold none."""
     seen = set()
     empty = {path for path in root.iterdir() if path.is_dir() and not path.name.startswith(".")}
     for place, folders, files in os.walk(root, followlinks=True):
-        path, is_run = Path(place), bool(_SIGNS_OF_A_RUN.intersection(files))
+        path, is_run = Path(place), bool({*_SIGNS_OF_A_RUN, search.FILE_NAME}.intersection(files))
         is_end = is_run or REPORT_MARK in files or path.resolve() in seen
         seen.add(path.resolve())
         folders[:] = [] if is_end else sorted((f for f in folders if f[0] != "."), key=lambda f: (len(f), f))
@@ -37,7 +39,7 @@ def _candidates(root: Path) -> Iterator[Path]:
     yield from sorted(empty)
 
 
-def _read_curves(path: Path) -> dict[str, np.ndarray]:
+def read_curves(path: Path) -> dict[str, np.ndarray]:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise ValueError("it is over the limit of 64 MiB")
@@ -61,27 +63,58 @@ def read_run(path: Path) -> Run:
         raise RlfbError(f"{path} says that it completed, but has no final evaluation.")
     overrides = about.get("overrides")
     typed = [str(o).lstrip("+~").partition("=")[0] for o in overrides] if isinstance(overrides, list) else []
-    curves = _read_curves(folder.metrics) if result.status == "completed" else {}
+    curves = read_curves(folder.metrics) if result.status == "completed" else {}
     return Run(result, str(about.get("id")), {str(key): value for key, value in config.items()}, typed, curves)
 
 
-def read_runs(roots: Sequence[Path]) -> tuple[list[Run], list[str]]:
-    """The runs in and under these folders, and why any others were skipped."""
+class Found(NamedTuple):
+    runs: list[Run]
+    skipped: list[str]
+    """Why any other folders were."""
+    studies: list[search.StudyRecord]
+
+
+def _confirmation_runs(folder: Path, studies: list[search.StudyRecord]) -> Iterator[tuple[Path, str]]:
+    """With their roles. Trials were selected for luck, so only these compare: the winners, and in a lone study the
+    defaults too."""
+    for study in studies:
+        for candidate in study.candidates:
+            if candidate.hyperparams or (candidate.trial == 0 and len(studies) == 1):
+                role = candidate.name if len(study.objectives) > 1 or not candidate.trial else "tuned"
+                role = "tuned" if len(studies) > 1 and len(study.objectives) == 1 else role
+                for seed in sorted({*candidate.scores, *candidate.errors}):
+                    path = folder / candidate.folder / f"seed_{seed}"
+                    if (path / "run.json").exists() and path.resolve().is_relative_to(folder.resolve()):
+                        yield path, role
+
+
+def read_runs(roots: Sequence[Path]) -> Found:
+    """The runs and searches in and under these folders."""
     runs: dict[str, Run] = {}
-    skipped, seen = [], set()
+    found, seen = Found([], [], []), set()
+
+    def take(path: Path, role: str = "") -> None:
+        if path.resolve() in seen:
+            return
+        seen.add(path.resolve())
+        try:
+            if (path / search.FILE_NAME).exists():
+                found.studies.extend(studies := search.read_search(path))
+                for inner in _confirmation_runs(path, studies):
+                    take(*inner)
+                return
+            run = read_run(path)
+        except RlfbError as error:
+            found.skipped.append(str(error))
+            return
+        run.role = role
+        key = json.dumps([run.id, run.result.seed, run.result.condition, run.result.final, run.config], default=str)
+        if runs.setdefault(key, run) is not run:
+            found.skipped.append(f"{path} is a copy of {runs[key].result.path}.")
+
     for root in roots:
         if not root.is_dir():
             raise RlfbError(f"{root} is not a folder.")
         for path in list(_candidates(root)) or [root]:
-            if path.resolve() in seen:
-                continue
-            seen.add(path.resolve())
-            try:
-                run = read_run(path)
-            except RlfbError as error:
-                skipped.append(str(error))
-                continue
-            key = json.dumps([run.id, run.result.seed, run.result.condition, run.result.final, run.config], default=str)
-            if runs.setdefault(key, run) is not run:
-                skipped.append(f"{path} is a copy of {runs[key].result.path}.")
-    return list(runs.values()), skipped
+            take(path)
+    return found._replace(runs=list(runs.values()))

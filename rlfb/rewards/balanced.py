@@ -51,6 +51,17 @@ class BalancedSettings(Settings):
     def simulates(self) -> bool:
         return self.model_dir is None and self.model != self.baseline
 
+    def search_space(self) -> dict[str, str]:
+        """Not `balance` or `scale`: judged by the task's own metric, a search would turn the model off."""
+        return {"offset": "interval(-1.0, 0.5)"}
+
+    def unused(self, task: Task) -> dict[str, str]:
+        idle = [] if self.uses_model else ["offset", "simulated_queries", "tastes"]
+        idle += ["balance"] * (self.model == self.baseline or not self.scale)
+        idle += ["scale"] * (self.model == self.baseline or not self.balance)
+        simulation = dict.fromkeys(("simulated_queries", "tastes") if self.model_dir else (), "model_dir is set")
+        return simulation | dict.fromkeys(idle, "this run has no reward model")
+
     def conflicts(self, at: str) -> Iterator[str]:
         if not self.uses_model and not self.scale_old:
             yield f"{at}.scale_old=0 leaves no reward at all, since this run has no reward model."

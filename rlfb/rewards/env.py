@@ -1,6 +1,6 @@
 """`reward=env`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
@@ -17,6 +17,7 @@ class EnvReward(Reward):
     """With `normalize`, rewards are divided by the running deviation of their discounted sum, as in VecNormalize."""
 
     needs = (TRUE_REWARD,)
+    search_space: ClassVar = {"normalize": "choice(false, true)"}
 
     def __init__(self, context: RunContext, normalize: bool) -> None:
         self._normalize, self._gamma, self._scale = normalize, context.agent.gamma, 1.0

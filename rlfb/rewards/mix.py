@@ -11,7 +11,7 @@ from rlfb.data.history import History
 from rlfb.data.transitions import Transitions
 from rlfb.errors import suggest
 from rlfb.protocols import Metrics, Reward, RunContext
-from rlfb.registry import Part, Settings
+from rlfb.registry import Part, Settings, around
 
 
 class MixSettings(Settings):
@@ -23,6 +23,16 @@ class MixSettings(Settings):
 
     def parts(self) -> list[Part]:
         return [Part("reward", name, "weights", name) for name in self.weights if name != "mix"]
+
+    def search_space(self) -> dict[str, str]:
+        """The first weight stays, since it is their ratios that matter."""
+        return {
+            f"weights.{name}": around(weight, 10) if weight > 0 else f"interval({3 * weight}, 0.0)"
+            for name, weight in [item for item in self.weights.items() if item[1]][1:]
+        }
+
+    def unused(self, task: Any) -> dict[str, str]:
+        return {name: "its weight is 0" for name, weight in self.weights.items() if not weight}
 
     def conflicts(self, at: str) -> Iterator[str]:
         if not any(self.weights.values()):

@@ -40,7 +40,7 @@ def scripted_play(task: Task, seed: int, n_envs: int, n_steps: int) -> History:
 
 def assemble(checked: Checked, folder: Path, cleanup: ExitStack, checkpoint: dict[str, Any] | None = None) -> Algorithm:
     """An algorithm that is wired to its envs and reward, and ready to run: from the start, or from `checkpoint`."""
-    config, task, history_steps, _ = checked
+    config, task, history_steps = checked.config, checked.task, checked.history_steps
     device = machine.prepare(config, task)
     randomness.seed_all(config.seed)
     restored = checkpoint and actor_of(checkpoint, folder)

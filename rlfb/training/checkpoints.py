@@ -39,6 +39,11 @@ class Checkpoints:
             )
         return load_checkpoint(self.path(name), only)
 
+    def keep_only_policies(self) -> None:
+        """Make `latest` the newest policy alone, without the replay buffer and optimisers."""
+        for newest in sorted(self.folder.glob(f"step_*{SUFFIX}"))[-1:]:
+            newest.replace(self.path("latest"))
+
     def prune(self, keep: int) -> None:
         for path in sorted(self.folder.glob(f"step_*{SUFFIX}"))[:-keep]:
             path.unlink()

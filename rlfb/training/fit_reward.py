@@ -2,10 +2,8 @@
 
 import itertools
 import json
-import secrets
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from rlfb import registry
 from rlfb.config.fitting import FitConfig, fit_config, typed_values
 from rlfb.data import labels, spaces, study
 from rlfb.data.files import write_text
+from rlfb.data.folder import new_folder
 from rlfb.data.label_sets import SHARE_OF_FIRST, Label, LabelSet, agreement, read_store, tally
 from rlfb.data.text import aligned, number
 from rlfb.errors import ConfigError, RlfbError
@@ -161,10 +160,6 @@ def _others(paths: Sequence[Path], fit: Fit, cleanup: ExitStack) -> tuple[dict[s
 
 def _prefix(name: str) -> str:
     return f"{name} " * (name != UNNAMED)
-
-
-def new_folder(kind: str) -> Path:
-    return Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}_{kind}")
 
 
 def fit_reward(sources: Sequence[Path], overrides: Sequence[str], out: Path | None, compare: Sequence[Path]) -> None:

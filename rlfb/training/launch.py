@@ -1,15 +1,11 @@
-"""Starting one run, a resumed run, or a sweep."""
+"""Starting a run, or resuming one."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
-from hydra.core.plugins import Plugins
-from hydra.errors import HydraException
-from hydra.types import HydraContext, RunMode
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rlfb import registry
@@ -17,9 +13,7 @@ from rlfb.config.resolve import call_as_job, make_hydra, parse, values_of
 from rlfb.config.stored import resumed
 from rlfb.config.validate import Checked, validate
 from rlfb.data.folder import Result, RunFolder
-from rlfb.errors import ConfigError, RlfbError
-from rlfb.reports.command import print_comparison
-from rlfb.training.machine import PARALLEL_JOBS
+from rlfb.errors import ConfigError
 
 
 def check_job(config: DictConfig) -> Checked:
@@ -33,15 +27,17 @@ def resolve(overrides: Sequence[str], config_dir: str | Path | None = None) -> C
     return check_job(make_hydra(config_dir).compose_config("config", list(overrides), RunMode.RUN))
 
 
+def job_folder() -> RunFolder:
+    """The one that Hydra has made for the running job."""
+    folder = Path(HydraConfig.get().runtime.output_dir)
+    return RunFolder(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
+
+
 def _job(config: DictConfig) -> Result:
     """Hydra's task function."""
     from rlfb.training.run import run
 
-    hydra = HydraConfig.get()
-    folder = Path(hydra.runtime.output_dir)
-    folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-    prefix = f"[job {hydra.job.num}] " if PARALLEL_JOBS in os.environ else ""
-    return run(check_job(config), RunFolder(folder), list(hydra.overrides.task), prefix)
+    return run(check_job(config), job_folder(), list(HydraConfig.get().overrides.task))
 
 
 def _resume(folder: RunFolder, overrides: list[Override]) -> Result:
@@ -62,34 +58,13 @@ def train(overrides: Sequence[str], config_dir: str | Path | None = None) -> Res
     if isinstance(overrides, str):
         raise ConfigError(f"rlfb.train takes a list of overrides, as in {overrides.split()}.")
     # A path is taken as typed: Hydra's grammar would stumble over its spaces and commas.
-    if paths := [override.partition("=")[2].strip("'\"") for override in overrides if _is_resume(override)]:
-        return _resume(RunFolder(paths[-1]), parse([override for override in overrides if not _is_resume(override)]))
+    if paths := [override.partition("=")[2].strip("'\"") for override in overrides if is_resume(override)]:
+        return _resume(RunFolder(paths[-1]), parse([override for override in overrides if not is_resume(override)]))
     hydra = make_hydra(config_dir)
     config = hydra.compose_config("config", list(overrides), RunMode.RUN)
     check_job(config)
     return call_as_job(_job, config, hydra.config_loader, in_sweep=False)
 
 
-def _is_resume(override: str) -> bool:
+def is_resume(override: str) -> bool:
     return override.lstrip("+").startswith("resume=")
-
-
-def sweep(overrides: Sequence[str], config_dir: str | Path | None = None) -> None:
-    """Run Hydra's multirun; raises if any job failed."""
-    if any(map(_is_resume, overrides)):
-        raise ConfigError("resume= continues one run, so it cannot be used with -m.")
-    hydra = make_hydra(config_dir)
-    try:
-        config = hydra.compose_config("config", list(overrides), RunMode.MULTIRUN)
-        context = HydraContext(hydra.config_loader, Callbacks(config))
-        sweeper = Plugins.instance().instantiate_sweeper(hydra_context=context, task_function=_job, config=config)
-        try:
-            sweeper.sweep(list(config.hydra.overrides.task))
-        except ConfigError:
-            raise
-        except RlfbError:
-            print_comparison(Path(config.hydra.sweep.dir))
-            raise
-        print_comparison(Path(config.hydra.sweep.dir))
-    except HydraException as error:
-        raise ConfigError(str(error)) from error

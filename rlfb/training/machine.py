@@ -8,7 +8,7 @@ from rlfb.config.schema import Config
 from rlfb.protocols import IMAGES, Task
 
 PARALLEL_JOBS = "RLFB_PARALLEL_JOBS"
-"""Set by the launcher: how many jobs share this machine."""
+"""Set in the jobs of a sweep: how many of them share this machine."""
 
 
 def n_cores() -> int:

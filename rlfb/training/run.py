@@ -14,6 +14,7 @@ from typing import Any
 from rlfb.config.stored import remember_as_trusted
 from rlfb.config.validate import Checked
 from rlfb.data.folder import Evaluation, Result, RunFolder
+from rlfb.errors import RlfbError
 from rlfb.protocols import Metrics
 from rlfb.training import randomness, video
 from rlfb.training.assemble import assemble
@@ -25,9 +26,15 @@ from rlfb.training.tracking import Tracker
 
 log = logging.getLogger(__name__)
 
+SECONDS_BETWEEN_LOOKS = 0.02
+
 
 class _Stop(BaseException):
     """Leaves the training loop at a moment when a checkpoint is consistent."""
+
+
+class _Pruned(BaseException):
+    """Leaves it without a checkpoint."""
 
 
 def run(checked: Checked, folder: RunFolder, overrides: list[str] | None, prefix: str = "") -> Result:
@@ -46,13 +53,15 @@ class _Run:
     ) -> None:
         self.config, self.task = config, task = checked.config, checked.task
         self.folder, self.console, self.checkpoints = folder, console, Checkpoints(folder.checkpoints)
-        self._started = self._saved_at = time.monotonic()
+        self._started = self._saved_at = self._looked_at = time.monotonic()
         self._stop_asked, self._can_film = False, config.video.n_episodes > 0
         saved = None
         if overrides is not None:
             folder.check_unused()
         elif self.checkpoints.path("latest").exists():
             saved = self.checkpoints.load("latest")
+            if "run" not in saved:
+                raise RlfbError(f"{folder.path} cannot be resumed: of a search's runs, only the policy is kept.")
         env, algo, reward = config.env["name"], config.algo["name"], config.reward["name"]
         self.result = Result(folder.path, "running", env, task.backend, algo, reward, config.condition, config.seed)
         self.result.env_id, self.result.simulated, self.result.notice = (
@@ -117,6 +126,8 @@ class _Run:
             self.result.status = "completed"
         except (_Stop, KeyboardInterrupt):
             self.result.status = "interrupted"
+        except _Pruned:
+            self.result.status = "pruned"
         except Exception as error:
             self.result.status, self.result.error = "failed", f"{type(error).__name__}: {error}"
             raise
@@ -151,6 +162,10 @@ class _Run:
         """Between two rollouts."""
         config, total = self.config, self.config.total_timesteps
         self._stop_if_asked()
+        if time.monotonic() - self._looked_at > SECONDS_BETWEEN_LOOKS:
+            self._looked_at = time.monotonic()
+            if self.folder.pruning_order.exists():
+                raise _Pruned
         if config.video.every and self._is_due("video", config.video.every):
             self._film(f"step_{self.algo.num_timesteps:09d}")
         is_evaluation = self._is_due("eval", config.eval.every or total // 10)

@@ -54,7 +54,8 @@ class Tracker:
         tags = [f"env_backend:{result.env_backend}", *names, *config.wandb.tags]
         self._run = wandb.init(
             id=run_id,
-            name=f"{'-'.join([result.condition] if result.condition else names)}-seed{result.seed}",
+            name=config.wandb.name
+            or f"{'-'.join([result.condition] if result.condition else names)}-seed{result.seed}",
             project=config.wandb.project,
             entity=config.wandb.entity,
             group=config.wandb.group or result.condition or "-".join(names),
@@ -109,4 +110,4 @@ class Tracker:
                     artifact.add_file(str(path))
                 self._run.log_artifact(artifact, aliases=["final"])
         with self._guard("close the run"):
-            self._run.finish(exit_code=int(result.status != "completed"))
+            self._run.finish(exit_code=int(result.status not in ("completed", "pruned")))

@@ -1,7 +1,7 @@
 """Which of the candidate pairs are worth a label."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,8 @@ class Uniform:
 
 class Disagreement:
     """The pairs whose predicted outcome varies most between the members of the ensemble."""
+
+    search_space: ClassVar = {"oversampling": "tag(log, interval(2, 30))"}
 
     def __init__(self, oversampling: Annotated[int, Field(ge=1, le=1000)] = 10) -> None:
         self.oversampling = oversampling

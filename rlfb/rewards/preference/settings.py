@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from rlfb import registry
 from rlfb.protocols import REWARD_LEARNER
-from rlfb.registry import Part, Settings
+from rlfb.registry import Part, Settings, around
 from rlfb.rewards.preference.schedule import Schedule, Shape, round_sizes
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -43,6 +43,13 @@ class ModelSettings(Settings):
     def conflicts(self, at: str) -> Iterator[str]:
         if self.net == "features" and ("next_obs" in self.inputs or "obs" not in self.inputs):
             yield f"{at}.net=features reads obs and cannot read next_obs. Set {at}.inputs=[obs]."
+
+    def search_space(self) -> dict[str, str]:
+        return {
+            "learning_rate": around(self.learning_rate, 10),
+            "epochs": around(self.epochs, 3),
+            "weight_decay": "choice(0.0, 0.01, 0.1, 1.0)",
+        }
 
     def model_spec(self, spaces: dict[str, Any], encoder: Any, teacher: str | None) -> dict[str, Any]:
         """What `RewardModel` is built from."""
@@ -83,6 +90,21 @@ class PreferenceSettings(ModelSettings):
                 f"Set {at}.ensemble_size=3 or {at}.query=uniform."
             )
         yield from super().conflicts(at)
+
+    def search_space(self) -> dict[str, str]:
+        """Not `n_queries`: that is the budget."""
+        return super().search_space() | {
+            "fragment_length": around(self.fragment_length, 2),
+            "n_rounds": around(self.n_rounds, 2),
+            "initial_fraction": "interval(0.05, 0.5)",
+            "schedule": "choice(constant, hyperbolic, inverse_quadratic)",
+            "last_round_at": "interval(0.3, 0.9)",
+            **({"query": "choice(uniform, disagreement)"} if self.ensemble_size > 1 else {}),
+        }
+
+    def unused(self, task: Any) -> dict[str, str]:
+        later = ("initial_fraction", "schedule", "last_round_at")
+        return dict.fromkeys(later, "there is only one round") if self.n_rounds == 1 else {}
 
     def plan(self, total_timesteps: int, n_envs: int) -> Schedule:
         """The first round waits for whole clips, but a short run does not spend over a quarter of its steps on that."""

@@ -1,0 +1,3 @@
+_target_: optuna.samplers.NSGAIISampler
+seed: 0
+population_size: 16

@@ -1,0 +1,1 @@
+"""Grids and searches: many jobs from one command."""

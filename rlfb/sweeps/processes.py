@@ -1,0 +1,107 @@
+"""One process per job: a job that fails, or is killed, takes no other with it."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+import cloudpickle
+
+from rlfb.errors import RlfbError
+from rlfb.training.machine import PARALLEL_JOBS, n_cores
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    wait([parent.sentinel])
+    os._exit(1)  # as if it had been killed too: checkpoints are atomic
+
+
+def _work(payload: bytes, environment: dict[str, str], reply: Connection) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    try:
+        outcome = cloudpickle.loads(payload)()
+    except RlfbError as error:
+        outcome = error
+    except KeyboardInterrupt:
+        return
+    except Exception as error:
+        traceback.print_exc()
+        outcome = RlfbError(f"{type(error).__name__}: {error}")
+    reply.send_bytes(cloudpickle.dumps(outcome))
+
+
+def start_fork_server() -> None:
+    """Call it early: it imports torch while the sweep is being checked."""
+    if sys.platform == "linux":
+        from multiprocessing import forkserver
+
+        forkserver.set_forkserver_preload(["rlfb.sweeps.preload"])
+        forkserver.ensure_running()
+
+
+class Processes:
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.n_jobs, self.is_stopping = n_jobs or n_cores(), False
+        self._running: set[Any] = set()
+        self._lock = threading.Lock()  # starting a process polls the others, which two threads must not do at once
+        self._context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+        start_fork_server()
+
+    def run(self, function: Callable[[], Any]) -> Any:
+        """The function's result, or an `RlfbError`. Any number of threads can wait here."""
+        with self._lock:
+            if self.is_stopping:
+                return RlfbError("not started")
+            receiver, sender = self._context.Pipe(duplex=False)
+            arguments = cloudpickle.dumps(function), os.environ | {PARALLEL_JOBS: str(self.n_jobs)}, sender
+            process = self._context.Process(target=_work, args=arguments)
+            process.start()
+            sender.close()
+            self._running.add(process)
+        outcome = None
+        with suppress(EOFError), receiver:
+            if wait([receiver, process.sentinel]) and receiver.poll():
+                outcome = cloudpickle.loads(receiver.recv_bytes())
+        wait([process.sentinel])
+        with self._lock:
+            process.join()
+            self._running.remove(process)
+            code = process.exitcode
+            process.close()
+        if outcome is None and code < 0:
+            time.sleep(1)  # if the whole sweep is being killed, this is not the job's fault, and must not be recorded
+            return RlfbError(f"its process was killed by {signal.Signals(-code).name}")
+        return RlfbError(f"its process died with exit code {code}") if outcome is None else outcome
+
+    def _terminate(self) -> None:
+        for process in list(self._running):
+            with suppress(ValueError):  # it has just been closed
+                process.terminate()
+
+    @contextmanager
+    def stopping_cleanly(self) -> Iterator[None]:
+        """After Ctrl-C or SIGTERM, running jobs save and no new one starts."""
+
+        def stop(number: int, frame: object) -> None:
+            self.is_stopping = True
+            if number == signal.SIGTERM:  # a terminal sends Ctrl-C to the jobs itself
+                self._terminate()
+
+        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            self._terminate()
+            for number, handler in before.items():
+                signal.signal(number, handler)
