@@ -27,7 +27,7 @@ class Measured(NamedTuple):
     """Resident memory of the command and its children, twice a second."""
 
 
-def watch(arguments: Sequence[str], scratch: Path) -> tuple[float, list[float]]:
+def watch(arguments: Sequence[str], scratch: Path, with_children: bool = True) -> tuple[float, list[float]]:
     """Run `experiments/run.py` as a user would. Returns its seconds and its memory."""
     start, memory = time.perf_counter(), []
     process = psutil.Popen(
@@ -38,7 +38,8 @@ def watch(arguments: Sequence[str], scratch: Path) -> tuple[float, list[float]]:
     )
     while process.poll() is None:
         with suppress(psutil.Error):
-            memory.append(sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]) / 1e9)
+            measured = [process, *process.children(recursive=True)] if with_children else [process]
+            memory.append(sum(p.memory_info().rss for p in measured) / 1e9)
             process.wait(0.5)
     if process.returncode:
         raise RuntimeError(f"{' '.join(arguments)} ended with exit code {process.returncode}")

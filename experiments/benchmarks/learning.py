@@ -27,10 +27,8 @@ PARTS = {
     ],
     "preference": [
         f"{PENDULUM} reward.teacher=noisy",
-        f"{PENDULUM} reward.query=disagreement",
         f"{PENDULUM} algo=td3",
         f"{PENDULUM} algo=ppo",
-        f"{PENDULUM} algo=ppo reward.teacher=shuffled",
         "env.id=CartPole-v1 reward=preference",
         "env.id=CartPole-v1 reward=preference algo=dqn",
         "env.id=Acrobot-v1 reward=preference",

@@ -19,7 +19,7 @@ def overview(study: StudyRecord) -> str:
     counts = Counter[str](trial.state for trial in study.trials)
     states = ", ".join(f"{counts[state]} {state}" for state in _STATES if counts[state]) or "none begun"
     goals = " and ".join(f"{way} {name}" for name, way in study.objectives.items())
-    return f"{study.name}, to {goals}. Of {study.n_trials} trials: {states.replace('running', 'running or stopped')}."
+    return f"The study {study.name} is to {goals}. Of {study.n_trials} trials: {states.replace('running', 'running or stopped')}."
 
 
 def shown(value: object) -> str:
@@ -68,4 +68,6 @@ def notes(study: StudyRecord) -> Iterator[str]:
 
 def as_text(study: StudyRecord) -> str:
     table = [aligned(rows)] if (rows := candidates_table(study)) else []
-    return "\n".join([printable(f"{title(study)}: {overview(study)}"), *table, *map(printable, notes(study))])
+    return "\n".join(
+        [printable(f"{study.label}: " * bool(study.label) + overview(study)), *table, *map(printable, notes(study))]
+    )

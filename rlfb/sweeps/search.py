@@ -129,7 +129,7 @@ class Search:
             print("", as_text(record), sep="\n")
             for winner in record.winners:
                 command = study.problem.command(folder / str(winner.hyperparams), [*winner.scores, *study.seeds][0])
-                print(f"To run {winner.name} again: {command}")
+                print(f"To run {'the ' * (not winner.trial)}{winner.name} again: {command}")
         print(f"\nFor history and importance: rlfb report {shlex.quote(str(folder))}")
         print(f"Or: optuna-dashboard {shlex.quote(shown_storage)}", flush=True)
         if empty := [record for record in records if not record.winners]:

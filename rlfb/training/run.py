@@ -274,10 +274,10 @@ class _Run:
 
     @contextmanager
     def _stopping_cleanly(self) -> Iterator[None]:
-        """The first Ctrl-C or SIGTERM waits for the end of the rollout and saves; a second stops at once."""
+        """Ctrl-C or SIGTERM waits for the end of the rollout and saves. Another Ctrl-C stops at once."""
 
         def ask_to_stop(number: int, frame: object) -> None:
-            if self._stop_asked:
+            if self._stop_asked and number == signal.SIGINT:  # Slurm's SIGTERM arrives twice
                 raise KeyboardInterrupt
             self._stop_asked = True
             os.write(2, b"\nStopping at the next checkpoint. Press Ctrl-C again to stop without one.\n")

@@ -46,7 +46,9 @@ def test_a_search_on_postgres_prunes_confirms_and_keeps_the_password_to_itself(t
     assert len(optuna.load_study(study_name=study.name, storage=url).trials) == 6
     assert "hunter2" not in done.stdout + done.stderr
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
-    refused = command(f"{SEARCH} hydra.sweeper.storage={url.replace('hunter2', 'hunter3')} hydra.sweep.dir={tmp_path}/b")
+    refused = command(
+        f"{SEARCH} hydra.sweeper.storage={url.replace('hunter2', 'hunter3')} hydra.sweep.dir={tmp_path}/b"
+    )
     assert "password authentication failed" in refused.stderr and "hunter3" not in refused.stderr
 
 
