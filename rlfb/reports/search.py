@@ -19,7 +19,8 @@ def overview(study: StudyRecord) -> str:
     counts = Counter[str](trial.state for trial in study.trials)
     states = ", ".join(f"{counts[state]} {state}" for state in _STATES if counts[state]) or "none begun"
     goals = " and ".join(f"{way} {name}" for name, way in study.objectives.items())
-    return f"The study {study.name} is to {goals}. Of {study.n_trials} trials: {states.replace('running', 'running or stopped')}."
+    states = states.replace("running", "running or stopped")
+    return f"The study {study.name} is to {goals}. Of {study.n_trials} trials: {states}."
 
 
 def shown(value: object) -> str:
