@@ -5,6 +5,8 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import rlfb
@@ -104,8 +106,7 @@ def _report(arguments: argparse.Namespace) -> int:
     from rlfb.reports.command import report
 
     registry.load_plugins(arguments.plugins)
-    by = [key.strip() for keys in arguments.by for key in keys.split(",") if key.strip()]
-    report(arguments.folders, arguments.out, by, arguments.baseline, arguments.wandb)
+    report(arguments.folders, arguments.out, _listed(arguments.by), arguments.baseline, arguments.wandb)
     return 0
 
 
@@ -125,9 +126,40 @@ def _fit_reward(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _count(text: str) -> int:
-    if not text.isdigit() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} should be a whole number, at least 1")
+def _label(arguments: argparse.Namespace) -> int:
+    from rlfb.labelling.command import label
+
+    label(arguments.folders, arguments.out, arguments.pairs, arguments.host, arguments.port, arguments.trust)
+    return 0
+
+
+def _study(arguments: argparse.Namespace) -> int:
+    from rlfb.labelling.command import study
+
+    conditions, sizes = _listed(arguments.conditions), (arguments.pairs, arguments.practice)
+    study(arguments.folders, arguments.out, conditions, arguments.instruction, sizes, arguments.seed, arguments.trust)
+    return 0
+
+
+def _labels(arguments: argparse.Namespace) -> int:
+    from rlfb.data.label_files import export_labels, import_labels
+    from rlfb.data.labels import LabelStore, store_path
+
+    with closing(LabelStore(store_path(arguments.folder))) as store:
+        if arguments.action == "export":
+            print(f"{export_labels(store, arguments.file)} labels are in {arguments.file}.")
+        else:
+            print("{} new, {} changed, {} unchanged.".format(*import_labels(store, arguments.file, arguments.replace)))
+    return 0
+
+
+def _listed(words: Sequence[str]) -> list[str]:
+    return [item.strip() for word in words for item in word.split(",") if item.strip()]
+
+
+def _count(text: str, least: int = 1) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"{text!r} should be a whole number, at least {least}")
     return int(text)
 
 
@@ -163,7 +195,41 @@ def _parser() -> argparse.ArgumentParser:
         verb.add_argument("--checkpoint", default="latest", help="latest (default), best, initial or step_N")
         verb.add_argument("--episodes", type=_count, metavar="N")
         verb.add_argument("--seed", type=int, help="other start states than the run's eval.seed gives")
+
+    label = verbs.add_parser("label", help="label a run's or a study's pairs in a browser, or rank several runs")
+    label.set_defaults(verb=_label)
+    label.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="a run or a study; or runs to rank")
+    label.add_argument("--host", default="127.0.0.1", help="any address but loopback gets a token")
+    label.add_argument("--port", type=int, default=0, help="default: a free one")
+    label.add_argument(
+        "--pairs", type=_count, metavar="N", help="of a ranking; default: 20 for two runs, else 20 a run"
+    )
+    label.add_argument("--out", type=Path, metavar="DIR", help="of a ranking; default: in the first run's folder")
+
+    study = verbs.add_parser("study", help="build a fixed set of pairs, for comparing interfaces")
+    study.set_defaults(verb=_study)
+    study.add_argument("folders", nargs="+", type=Path, metavar="RUN", help="two or more, whose policies play")
+    study.add_argument("--out", type=Path, metavar="DIR", required=True)
+    study.add_argument(
+        "--conditions",
+        action="append",
+        default=[],
+        metavar="NAME=VIEW,...",
+        help="NAME alone is for another front end; default: one for each of the env's views",
+    )
+    study.add_argument("--pairs", type=_count, default=24, metavar="N", help="default: 24")
+    study.add_argument("--practice", type=partial(_count, least=0), default=2, metavar="N", help="default: 2")
+    study.add_argument("--instruction", metavar="TEXT", help="default: the env's")
+    study.add_argument("--seed", type=partial(_count, least=0), default=0)
+    for verb in (evaluate, record, label, study):
         verb.add_argument("--trust", action="store_true", help="let someone else's run import the code that it names")
+
+    files = verbs.add_parser("labels", help="export or import labels")
+    files.set_defaults(verb=_labels)
+    files.add_argument("action", choices=["export", "import"])
+    files.add_argument("folder", type=Path, metavar="DIR", help="a run, a study, a ranking or a label store")
+    files.add_argument("file", type=Path, metavar="FILE", help=".csv or .jsonl")
+    files.add_argument("--replace", action="store_true", help="let an import change stored answers")
 
     report = verbs.add_parser("report", help="compare runs, in a web page and CSV files")
     report.set_defaults(verb=_report)

@@ -65,6 +65,10 @@ class Envs(ABC):
     def render(self, row: int) -> np.ndarray:
         """An RGB picture for people. Only called on envs made with `render=True`."""
 
+    def render_view(self, row: int, view: str) -> np.ndarray:
+        """As `render`, in one of the task's `views`."""
+        return self.render(row)
+
     def extras(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Named facts about the current observations, recorded beside them and hidden from the policy."""
         return {}
@@ -115,6 +119,10 @@ class Task(ABC):
     capabilities: tuple[str, ...] = (TRUE_REWARD,)
     notice: str | None = None
     """What every run must tell the user first."""
+    instruction: str = "Which clip shows the better behaviour?"
+    """What a person who labels is asked."""
+    views: tuple[str, ...] = ("default",)
+    """The ways in which it can be shown, that of `Envs.render` first."""
     tastes: Mapping[str, Callable[[Transitions], np.ndarray]] = {}
     """What simulated people like about each step, by name. They judge the episodes of `scripted_player`."""
 
@@ -157,6 +165,16 @@ class Agent(Protocol):
         """Add `weight * loss(minibatch)` to every update. Needs `AUXILIARY_LOSSES`."""
 
 
+class Host(NamedTuple):
+    """The run, as a reward that waits for a person needs it."""
+
+    say: Callable[[str], None] = print
+    is_stopping: Callable[[], bool] = lambda: False
+    """If so, stop waiting and return: the run saves after the rollout."""
+    meanwhile: Callable[[], None] = lambda: None
+    """Lets the run do what it has put off. Call it once the person has something to do."""
+
+
 @dataclass(frozen=True)
 class RunContext:
     """What a reward is told about its run."""
@@ -170,6 +188,7 @@ class RunContext:
     device: str = "cpu"
     scripted_play: Callable[[int, int], History] = field(kw_only=True)
     """Records the task's scripted player in so many envs of its own, for so many steps."""
+    host: Host = field(default=Host(), kw_only=True)
 
 
 class Reward(ABC):
@@ -180,6 +199,8 @@ class Reward(ABC):
     ready: bool = True
     """The policy is not updated until this is true."""
     learned: bool = False
+    has_audience: bool = False
+    """Whether a person is waiting for its first queries. The start policy is then evaluated only after those."""
     taught_by: str | None = None
     """Who gives the labels, if there are any."""
     fingerprint: str | None = None

@@ -188,6 +188,8 @@ _BUILT_IN = {
         "mix": ("rewards.mix:Mix", "A weighted sum of other rewards"),
     },
     "teacher": {
+        "human": ("labelling.human:Human", "People, in a browser"),
+        "pref_collect": ("labelling.pref_collect:PrefCollect", "People, through a pref-collect server"),
         "oracle": (f"{_PREFERENCE}.teachers:Oracle", "Simulated: prefers the higher true return"),
         "noisy": (f"{_PREFERENCE}.teachers:Noisy", "Simulated: errs more, the closer the true returns"),
         "shuffled": (f"{_PREFERENCE}.teachers:Shuffled", "Simulated control: the oracle's answers, to the wrong pairs"),

@@ -110,6 +110,13 @@ presets:
       inputs: [obs]
       epochs: 10
 
+  - when: {reward: preference, teacher: [human, pref_collect]}
+    reward: {n_queries: 200}
+
+  - when: {backend: voxel, reward: preference, teacher: [human, pref_collect]}
+    env: {video_resolution: 384}
+    reward: {n_queries: 300, first_round_step: 6400, initial_fraction: 0.3}
+
   - when: {backend: voxel, algo: bc}
     total_timesteps: 1000000
     algo: {batch_size: 64, sequence_length: 16, gradient_steps: 32, learning_rate: 2.0e-3, weight_decay: 0.01, target_coef: 20.0}

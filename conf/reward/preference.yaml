@@ -1,7 +1,8 @@
 # A reward learned from comparisons of clips. `rlfb list` shows the choices; each takes options in its _kwargs.
 name: preference
 
-n_queries: 500
+labels: null # earlier labels to start from: a run or study folder, a label store, or an exported file
+n_queries: 500 # new ones
 n_rounds: 10
 initial_fraction: 0.1 # of the queries, asked in the first round
 schedule: constant # sizes of the later rounds: constant, hyperbolic or inverse_quadratic

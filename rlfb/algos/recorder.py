@@ -25,10 +25,12 @@ class Recorder(VecEnv):
     def __init__(self, envs: Envs, n_envs: int, view: View, rng: np.random.Generator) -> None:
         super().__init__(n_envs, view.observation_space, view.action_space)
         self.envs, self.view, self._rng = envs, view, rng
-        self._rows = np.arange(n_envs)
+        self._rows, self._episode_seeds = np.arange(n_envs), np.zeros(n_envs, np.int64)
 
     def _start_episodes(self, rows: np.ndarray) -> Obs:
-        return self.envs.reset(rows, self._rng.integers(FIRST_TRAINING_SEED, 2**32, len(rows)))
+        self._episode_seeds = self._episode_seeds.copy()
+        self._episode_seeds[rows] = self._rng.integers(FIRST_TRAINING_SEED, 2**32, len(rows))
+        return self.envs.reset(rows, self._episode_seeds[rows])
 
     def _show(self, obs: Obs, first: np.ndarray) -> None:
         self.obs, self.first, self.viewed = obs, first, self.view(obs, learn=True)
@@ -58,6 +60,7 @@ class Recorder(VecEnv):
                 **{EXTRA + name: values for name, values in extras.items()},
                 "action": actions,
                 "first": self.first,
+                "seed": self._episode_seeds,
                 "terminated": outcome.terminated,
                 "truncated": outcome.truncated & ~outcome.terminated,
             }
@@ -77,12 +80,13 @@ class Recorder(VecEnv):
             "rng": self._rng.bit_generator.state,
             "envs": self.envs.state_dict(),
             "obs": self.obs,
+            "seeds": self._episode_seeds,
             "first": self.first,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
         """Returns whether the episodes carry on. Envs that cannot be restored start new ones."""
-        self._rng.bit_generator.state = state["rng"]
+        self._rng.bit_generator.state, self._episode_seeds = state["rng"], state["seeds"]
         if state["envs"] is None:
             self.feed.history.cut()
             self.reset()

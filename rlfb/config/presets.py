@@ -7,7 +7,7 @@ from rlfb.data.nested import flatten, is_under, merged
 from rlfb.errors import ConfigError, suggest
 from rlfb.protocols import CONTINUOUS, DISCRETE, IMAGES, Task
 
-FACTS = ("env", "env.id", "backend", "actions", "observations", "algo", "reward")
+FACTS = ("env", "env.id", "backend", "actions", "observations", "algo", "reward", "teacher")
 Facts = dict[str, list[str]]
 
 

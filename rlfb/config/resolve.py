@@ -218,6 +218,7 @@ class _Resolution:
         facts = {"env": [env["name"]], "env.id": [str(env.get("id"))], "reward": [reward["name"]]}
         if reward["name"] == "mix" and isinstance(weights := reward.get("weights"), dict):
             facts["reward"] += [name for name, weight in weights.items() if weight]
+        facts["teacher"] = [str(value) for key, value in flatten(reward).items() if key.rpartition(".")[2] == "teacher"]
         with suppress(ConfigError, ValidationError):
             facts |= presets.task_facts(build_task(env))
         return facts

@@ -29,6 +29,7 @@ RESUME_MAY_CHANGE = (
     "video",
     "wandb",
 )
+HOW_PEOPLE_ANSWER = tuple(f".teacher_kwargs.{key}" for key in ("wait", "patience", "host", "port", "url", "video_dir"))
 MODEL_PLACES = ("reward.path", "reward.fixed.path", "reward.model_dir")
 """A fixed reward model may have moved; the reward checks that it is the same file."""
 
@@ -38,13 +39,21 @@ def _mark(key: str, value: Any) -> Path:
     return folder / hashlib.sha256(json.dumps([key, value], sort_keys=True).encode()).hexdigest()
 
 
+def _sensitive_in(kind: str, name: str, values: Mapping[str, Any], at: str) -> dict[str, Any]:
+    if not (component := registry.COMPONENTS[kind].get(name)):
+        return {}
+    settings = component.settings(values)
+    found = {f"{at}.{key}": getattr(settings, key) for key in settings.trusted_keys()}
+    for part in settings.parts():
+        found |= _sensitive_in(part.kind, part.name, getattr(settings, part.values_key, {}), f"{at}.{part.values_key}")
+    return found
+
+
 def _sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values that make rlfb import code, or send a run to someone else's W&B account."""
+    """The values that make rlfb import code, or send data elsewhere."""
     found = {"plugins": values.get("plugins"), "wandb.entity": values.get("wandb", {}).get("entity")}
     for group in GROUPS:
-        if component := registry.COMPONENTS[group].get(values[group]["name"]):
-            settings = component.settings(values[group])
-            found |= {f"{group}.{key}": getattr(settings, key) for key in settings.trusted_keys()}
+        found |= _sensitive_in(group, values[group]["name"], values[group], group)
     return {key: value for key, value in found.items() if value}
 
 
@@ -87,7 +96,8 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
     problems = [
         f"{key.removesuffix('.name')} cannot change on resume, from {before.get(key)} to {after[key]}."
         for key in changed
-        if key.partition(".")[0] not in RESUME_MAY_CHANGE and not key.endswith((".n_queries", *MODEL_PLACES))
+        if key.partition(".")[0] not in RESUME_MAY_CHANGE
+        and not key.endswith((".n_queries", *MODEL_PLACES, *HOW_PEOPLE_ANSWER))
     ]
     if problems:
         raise ConfigError(*problems)

@@ -9,6 +9,9 @@ import numpy as np
 from rlfb.data.history import NEXT, SCORE, History
 from rlfb.data.transitions import Transitions, is_obs_column
 
+REPLAY_SEED, REPLAY_ACTIONS = "replay.seed", "replay.actions"
+"""In a clip that a person is to watch: its episode's seed, and the actions that came before it."""
+
 
 class Choice(StrEnum):
     FIRST = "first"
@@ -99,7 +102,9 @@ class Clip:
     @property
     def steps(self) -> Transitions:
         names = [*self.arrays, *(NEXT + name for name in self.arrays if is_obs_column(name))]
-        return Transitions({name: self._column(name) for name in names if name != "weights"})
+        return Transitions(
+            {name: self._column(name) for name in names if name not in ("weights", REPLAY_SEED, REPLAY_ACTIONS)}
+        )
 
     def padded(self, name: str) -> np.ndarray:
         """A column with one row per weight: a short clip repeats its last step."""

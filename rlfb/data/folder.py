@@ -23,6 +23,8 @@ from rlfb.errors import RlfbError, check_version
 FORMAT_VERSION = 1
 MAX_TEXT_BYTES, MAX_DEPTH = 2**20, 64
 SIMULATED = " (simulated)"
+RANKINGS = "rankings"
+"""The folder, in a run's, for people's comparisons of it with other runs."""
 _LIBRARIES = ("rlfb", "torch", "stable-baselines3", "gymnasium", "numpy", "numba", "hydra-core", "wandb")
 
 Evaluation = dict[str, float | int | None]

@@ -1,16 +1,18 @@
 """Stored comparisons from any source, as offline fitting reads them."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlfb.data.clips import Choice, Query
-from rlfb.data.labels import LabelStore
+from rlfb.data.labels import CONDITION_NAME, Answer, LabelStore
 from rlfb.data.transitions import is_obs_column
+from rlfb.errors import RlfbError
 
 SHARE_OF_FIRST = {Choice.FIRST: 1.0, Choice.SECOND: 0.0, Choice.TIE: 0.5}
 
@@ -47,11 +49,27 @@ class LabelSet(NamedTuple):
     teachers: set[str]
 
 
-def read_store(store: LabelStore) -> LabelSet:
+def spaces_of(store: LabelStore) -> dict[str, Any]:
     about = store.about()
-    choices = {number: choice for number, choice in store.choices().items() if choice != Choice.SKIP}
-    labels = [Label.of(partial(store.query, number), choice) for number, choice in choices.items()]
-    return LabelSet({key: about.get(key) for key in ("observation_space", "action_space")}, labels, store.teachers())
+    return {key: about.get(key) for key in ("observation_space", "action_space")}
+
+
+def usable(store: LabelStore, answers: Iterable[Answer]) -> list[Answer]:
+    practice = set(store.practice())
+    return sorted((a for a in answers if a.choice != Choice.SKIP and a.query not in practice), key=lambda a: a.query)
+
+
+def read_store(store: LabelStore) -> dict[str, LabelSet]:
+    """By condition."""
+    sets: dict[str, LabelSet] = {}
+    blank = cache(lambda number: Label.of(partial(store.query, number), Choice.TIE))
+    for answer in usable(store, store.answers()):
+        if answer.condition and not re.fullmatch(CONDITION_NAME, answer.condition):
+            raise RlfbError(f"{store.path} is damaged: {answer.condition!r} cannot be a condition's name.")
+        found = sets.setdefault(answer.condition, LabelSet(spaces_of(store), [], set()))
+        found.labels.append(blank(answer.query)._replace(choice=answer.choice, participant=answer.participant or None))
+        found.teachers.add(answer.teacher + " (simulated)" * answer.simulated)
+    return sets
 
 
 def tally(votes: Iterable[tuple[Hashable, float]]) -> dict[Hashable, float]:

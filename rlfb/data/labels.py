@@ -1,12 +1,13 @@
-"""The label store: every pair that was asked about, and its answer, in one SQLite file."""
+"""The label store: every pair that was asked about, its films and its answers, in one SQLite file."""
 
 import json
+import secrets
 import sqlite3
 import zlib
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
@@ -17,23 +18,72 @@ from rlfb.errors import RlfbError, check_version
 FORMAT_VERSION = 1
 FILE_NAME = "labels.sqlite"
 MAX_CLIP_BYTES = 2**29
+MAX_NAME, MAX_NOTE = 64, 2000
+CONDITION_NAME = r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}"
+"""A condition's name becomes that of its reward model's file."""
+TRACE = "trace"
+"""Among a clip's films, the env's own JSON account of it."""
 
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE about (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE queries (id INTEGER PRIMARY KEY, env_steps INTEGER NOT NULL);
+CREATE TABLE queries (id INTEGER PRIMARY KEY, env_steps INTEGER NOT NULL, practice INTEGER NOT NULL);
 CREATE TABLE clips (
     query_id INTEGER NOT NULL REFERENCES queries, side INTEGER NOT NULL, arrays BLOB NOT NULL,
     PRIMARY KEY (query_id, side)
 );
-CREATE TABLE answers (
-    query_id INTEGER PRIMARY KEY REFERENCES queries,
-    choice TEXT NOT NULL CHECK (choice IN ('first', 'second', 'tie', 'skip')),
-    teacher TEXT NOT NULL, simulated INTEGER NOT NULL, answered_at TEXT NOT NULL
+CREATE TABLE films (
+    query_id INTEGER NOT NULL REFERENCES queries, side INTEGER NOT NULL, view TEXT NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (query_id, side, view)
 );
+CREATE TABLE answers (
+    query_id INTEGER NOT NULL REFERENCES queries,
+    choice TEXT NOT NULL CHECK (choice IN ('first', 'second', 'tie', 'skip')),
+    teacher TEXT NOT NULL, simulated INTEGER NOT NULL, participant TEXT NOT NULL, condition TEXT NOT NULL,
+    seconds REAL, first_on_left INTEGER, note TEXT NOT NULL, answered_at TEXT NOT NULL,
+    UNIQUE (query_id, participant, condition)
+);
+CREATE INDEX answers_by_participant ON answers (participant);
+CREATE TABLE participants (number INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
+CREATE TABLE review (summary TEXT NOT NULL, video BLOB NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_INTO_ANSWERS = "INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+
+
+class Answer(NamedTuple):
+    """A participant has one for each query and condition. In a run, the condition is empty."""
+
+    query: int
+    choice: Choice
+    teacher: str
+    simulated: bool = False
+    participant: str = ""
+    condition: str = ""
+    seconds: float | None = None
+    """From seeing the pair to answering."""
+    first_on_left: bool | None = None
+    note: str = ""
+    answered_at: str = ""
+
+    @property
+    def key(self) -> tuple[int, str, str]:
+        return self.query, self.participant, self.condition
+
+    def row(self) -> tuple[Any, ...]:
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        return self.query, Choice(self.choice).value, *self[2:-1], self.answered_at or now
+
+
+def participant_name(text: str) -> str:
+    """One spelling for what spreadsheets do not keep apart: a number loses its leading zeros."""
+    name = " ".join(text.split())
+    return name.lstrip("0") or "0" if name.isdecimal() else name
+
+
+def store_path(source: Path) -> Path:
+    return source / FILE_NAME if source.is_dir() else source
 
 
 class LabelStore:
@@ -48,9 +98,8 @@ class LabelStore:
             if about and not self._db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
                 self._db.executescript(_SCHEMA)
             check_version(path, self._db.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
-            self._write(
-                "INSERT OR IGNORE INTO about VALUES (?, ?)", [(k, json.dumps(v)) for k, v in (about or {}).items()]
-            )
+            if about:
+                self.set_about({"id": secrets.token_hex(8), **about} | self.about())
         except sqlite3.Error as error:
             raise RlfbError(f"Cannot open the label store {path}: {error}") from error
 
@@ -64,11 +113,14 @@ class LabelStore:
     def about(self) -> dict[str, Any]:
         return {key: json.loads(value) for key, value in self._db.execute("SELECT key, value FROM about")}
 
-    def ask(self, pairs: Iterable[tuple[Clip, Clip]], env_steps: int) -> None:
+    def set_about(self, facts: dict[str, Any]) -> None:
+        self._write("INSERT OR REPLACE INTO about VALUES (?, ?)", [(k, json.dumps(v)) for k, v in facts.items()])
+
+    def ask(self, pairs: Iterable[tuple[Clip, Clip]], env_steps: int, practice: bool = False) -> None:
         """Add all of these pairs, or none."""
         with self._db:
             for number, pair in enumerate(pairs, start=len(self)):
-                self._db.execute("INSERT INTO queries VALUES (?, ?)", (number, env_steps))
+                self._db.execute("INSERT INTO queries VALUES (?, ?, ?)", (number, env_steps, practice))
                 for side, clip in enumerate(pair):
                     if len(data := save(clip.arrays)) > MAX_CLIP_BYTES:
                         raise RlfbError(
@@ -76,19 +128,81 @@ class LabelStore:
                         )
                     self._db.execute("INSERT INTO clips VALUES (?, ?, ?)", (number, side, zlib.compress(data, 1)))
 
+    def _numbers(self, where: str) -> list[int]:
+        return [number for (number,) in self._db.execute(f"SELECT id FROM queries WHERE {where}")]
+
+    def practice(self) -> list[int]:
+        """Queries whose answers are kept, but never count."""
+        return self._numbers("practice ORDER BY id")
+
+    def unfilmed(self) -> list[int]:
+        return self._numbers("id NOT IN (SELECT query_id FROM films) ORDER BY id")
+
+    def open_queries(self, most: int) -> list[int]:
+        """The first so many that have films and no answer."""
+        lacks, has = (f"EXISTS (SELECT 1 FROM {table} WHERE query_id = id)" for table in ("answers", "films"))
+        return self._numbers(f"NOT {lacks} AND {has} ORDER BY id LIMIT {most:d}")
+
+    def add_films(self, number: int, films: Iterable[dict[str, bytes]]) -> None:
+        """Those of its two clips, by view."""
+        rows = [(number, side, view, data) for side, views in enumerate(films) for view, data in views.items()]
+        self._write("INSERT OR REPLACE INTO films VALUES (?, ?, ?, ?)", rows)
+
+    def film(self, number: int, side: int, view: str) -> bytes | None:
+        found = self._db.execute(
+            "SELECT data FROM films WHERE (query_id, side, view) = (?, ?, ?)", (number, side, view)
+        )
+        return next((data for (data,) in found.fetchall()), None)
+
+    def set_review(self, summary: dict[str, Any], video: bytes) -> None:
+        self._write(
+            "INSERT OR REPLACE INTO review (rowid, summary, video) VALUES (1, ?, ?)", [(json.dumps(summary), video)]
+        )
+
+    def review(self) -> tuple[dict[str, Any], bytes] | None:
+        rows = self._db.execute("SELECT summary, video FROM review").fetchall()
+        return (json.loads(rows[0][0]), rows[0][1]) if rows else None
+
+    def enrol(self, participant: str) -> int:
+        """Participants are numbered from 0 as they first come."""
+        while not (
+            found := self._db.execute("SELECT number FROM participants WHERE name = ?", (participant,)).fetchall()
+        ):
+            self._write("INSERT OR IGNORE INTO participants (name) VALUES (?)", [(participant,)])
+        return found[0][0] - 1
+
     def answer(self, answers: Iterable[tuple[int, Choice]], teacher: str, simulated: bool) -> None:
-        """The first answer to a query stands; a repeat changes nothing."""
-        now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        rows = [(number, Choice(choice).value, teacher, simulated, now) for number, choice in answers]
-        self._write("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?, ?)", rows)
+        """A teacher's first answer to a query stands; a repeat changes nothing."""
+        rows = [Answer(number, choice, teacher, simulated).row() for number, choice in answers]
+        self._write(f"INSERT OR IGNORE {_INTO_ANSWERS}", rows)
+
+    def put(self, answers: Iterable[Answer]) -> None:
+        """All or none. Each replaces any earlier one with its key."""
+        self._write(f"INSERT OR REPLACE {_INTO_ANSWERS}", [answer.row() for answer in answers])
+
+    def withdraw(self, number: int, participant: str, condition: str) -> None:
+        statement = "DELETE FROM answers WHERE (query_id, participant, condition) = (?, ?, ?)"
+        self._write(statement, [(number, participant, condition)])
+
+    def _answers(self, where: str, *values: object) -> list[Answer]:
+        rows = self._db.execute(f"SELECT * FROM answers WHERE {where} ORDER BY rowid", values)
+        return [Answer(number, Choice(choice), *rest) for number, choice, *rest in rows]
+
+    def answers(self, participant: str | None = None) -> list[Answer]:
+        """Everyone's or one participant's, the oldest first."""
+        return self._answers("true") if participant is None else self._answers("participant = ?", participant)
+
+    def answer_of(self, number: int, participant: str, condition: str) -> Answer | None:
+        found = self._answers("(query_id, participant, condition) = (?, ?, ?)", number, participant, condition)
+        return found[0] if found else None
+
+    def n_answered(self) -> int:
+        return self._db.execute("SELECT count(DISTINCT query_id) FROM answers").fetchone()[0]
 
     def choices(self) -> dict[int, Choice]:
-        rows = self._db.execute("SELECT query_id, choice FROM answers ORDER BY query_id")
+        """Each query's newest answer."""
+        rows = self._db.execute("SELECT query_id, choice FROM answers ORDER BY query_id, rowid")
         return {number: Choice(choice) for number, choice in rows}
-
-    def teachers(self) -> set[str]:
-        rows = self._db.execute("SELECT DISTINCT teacher, simulated FROM answers")
-        return {teacher + " (simulated)" * bool(simulated) for teacher, simulated in rows}
 
     def query(self, number: int) -> Query:
         try:

@@ -13,7 +13,7 @@ from rlfb.data.files import write_text
 from rlfb.errors import RlfbError
 
 MAX_TABLE_BYTES = 2**26
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_LIKE_A_FORMULA = re.compile(r"'* *[=+@\t\r-]")
 
 
 class Row(NamedTuple):
@@ -26,16 +26,25 @@ class Row(NamedTuple):
             raise RlfbError(f"{self.where}: {column} is {self.cells[column]!r}, but should be a whole number.")
         return int(match[1])
 
+    def text(self, column: str) -> str:
+        """Without the apostrophe that `write_table` adds."""
+        cell = self.cells.get(column, "")
+        return cell.removeprefix("'") if _LIKE_A_FORMULA.match(cell) else cell
+
 
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
+def read_text(path: Path) -> str:
+    return str(charset_normalizer.from_path(path).best() or "")
+
+
+def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
     """These columns of the rows below the line that names them all, whatever the separator and their letter case."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise RlfbError(f"{path} is over the limit of 64 MiB for a CSV file.")
-    text, wanted = str(charset_normalizer.from_path(path).best() or ""), [_key(name) for name in columns]
+    text, wanted = read_text(path), [_key(name) for name in columns]
     nearest: set[str] = set()
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -47,9 +56,10 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
             header = [_key(cell) for cell in cells]
             nearest = max(nearest, set(header) & set(wanted), key=len)
             if len(nearest) == len(wanted):
-                if twice := [name for name, key in zip(columns, wanted, strict=True) if header.count(key) > 1]:
+                found = [*columns, *(name for name in optional if _key(name) in header)]
+                if twice := [name for name in found if header.count(_key(name)) > 1]:
                     raise RlfbError(f"{path} has two columns called {twice[0]}.")
-                places = dict(zip(columns, map(header.index, wanted), strict=True))
+                places = {name: header.index(_key(name)) for name in found}
                 return [
                     Row(f"{path}, line {number}", {name: "".join(row[at : at + 1]) for name, at in places.items()})
                     for number, row in lines[i + 1 :]
@@ -59,11 +69,11 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
     raise RlfbError(f"{path} has no column called {', '.join(missing)}. It needs: {', '.join(columns)}.")
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], encoding: str = "utf-8") -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     text = io.StringIO()
     csv.writer(text).writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell for cell in row]
+        [f"'{cell}" if isinstance(cell, str) and _LIKE_A_FORMULA.match(cell) else cell for cell in row]
         for row in [header, *rows]
     )
-    write_text(path, text.getvalue())
+    write_text(path, text.getvalue(), encoding)

@@ -57,6 +57,11 @@ class Transitions:
         return self.columns["first"]
 
     @property
+    def seed(self) -> np.ndarray:
+        """That the episode was started with."""
+        return self.columns["seed"]
+
+    @property
     def terminated(self) -> np.ndarray:
         return self.columns["terminated"]
 

@@ -18,18 +18,24 @@ def print_comparison(folder: Path) -> None:
 
 
 def report(roots: Sequence[Path], out: Path | None, by: Sequence[str], baseline: str | None, to_wandb: bool) -> None:
-    runs, skipped, studies = read_runs(roots)
+    runs, skipped, studies, verdicts = found = read_runs(roots)
     for reason in skipped:
         print(printable(f"Skipped: {reason}"))
-    if not runs and not studies:
+    if not (runs or studies or verdicts):
         raise RlfbError(f"There is no run to report on in {', '.join(map(str, roots))}.")
     comparisons = compare(runs, by, baseline)
-    print(*map(search.as_text, studies), *(comparison.as_text() for comparison in comparisons), sep="\n\n", flush=True)
+    print(
+        *map(search.as_text, studies),
+        *(v.as_text() for v in verdicts),
+        *(c.as_text() for c in comparisons),
+        sep="\n\n",
+        flush=True,
+    )
 
     from rlfb.reports import page, wandb_report
 
     title = ", ".join(root.resolve().name for root in roots[:3]) + f" and {len(roots) - 3} more" * (len(roots) > 3)
-    print(f"Report: {page.write_report(out or roots[0] / 'report', title, comparisons, studies, skipped)}", flush=True)
+    print(f"Report: {page.write_report(out or roots[0] / 'report', title, comparisons, found)}", flush=True)
     if to_wandb:
         if advice := wandb_report.sync_advice(runs):
             print(advice, flush=True)

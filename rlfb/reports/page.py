@@ -21,7 +21,8 @@ from rlfb.protocols import Panel
 from rlfb.reports import search
 from rlfb.reports.comparison import Comparison, span
 from rlfb.reports.curves import learning_curve
-from rlfb.reports.runs import REPORT_MARK
+from rlfb.reports.people import TABLE_NAMES, Verdicts
+from rlfb.reports.runs import REPORT_MARK, Found
 
 PAGE = "report.html"
 MAX_VIDEO_BYTES, MAX_ALL_VIDEO_BYTES = 2**23, 2**26
@@ -120,6 +121,15 @@ def _write_trials(path: Path, studies: Sequence[StudyRecord]) -> None:
         path.unlink(missing_ok=True)
 
 
+def _write_verdicts(out: Path, verdicts: Sequence[Verdicts]) -> None:
+    for name in TABLE_NAMES:
+        if tables := [(one.title, table) for one in verdicts for table in one.tables if table.name == name]:
+            rows = [[title, *row] for title, table in tables for row in table.rows]
+            write_table(out / f"{name}.csv", ["source", *tables[0][1].header], rows)
+        else:
+            (out / f"{name}.csv").unlink(missing_ok=True)
+
+
 def _write_tables(out: Path, comparisons: Sequence[Comparison]) -> None:
     estimates = [f"{name}{end}" for name in ("iqm", "mean", "p_improvement") for end in ("", "_low", "_high")]
     header = ["env", "group", "metric", "better", "n_runs", "n_unfinished", *estimates, "baseline"]
@@ -145,11 +155,12 @@ def _write_tables(out: Path, comparisons: Sequence[Comparison]) -> None:
     write_table(out / "runs.csv", ["env", "group", "folder", *fields, "labels", *metrics], rows)
 
 
-def write_report(
-    out: Path, title: str, comparisons: Sequence[Comparison], studies: Sequence[StudyRecord], skipped: Sequence[str]
-) -> Path:
+def write_report(out: Path, title: str, comparisons: Sequence[Comparison], found: Found) -> Path:
     """Replaces an earlier report in `out`, and nothing else."""
-    mark, ours = out / REPORT_MARK, (PAGE, "summary.csv", "runs.csv", "trials.csv", "figures")
+    mark, ours = (
+        out / REPORT_MARK,
+        (PAGE, "summary.csv", "runs.csv", "trials.csv", *(f"{name}.csv" for name in TABLE_NAMES), "figures"),
+    )
     if not mark.is_file() and (taken := [name for name in ours if (out / name).exists()]):
         raise RlfbError(f"{out} has a {taken[0]} that rlfb did not write. Choose another --out.")
     if any((out / name).is_symlink() for name in (*ours, REPORT_MARK)):
@@ -160,14 +171,15 @@ def write_report(
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         sections = [writer.section(c, f"{i + 1}_" * (len(comparisons) > 1)) for i, c in enumerate(comparisons)]
-        searches = [writer.search(study, f"search{i + 1}_") for i, study in enumerate(studies)]
+        searches = [writer.search(study, f"search{i + 1}_") for i, study in enumerate(found.studies)]
     for stale in set(mark.read_text("utf-8").split()) - set(writer.written):
         (out / "figures" / Path(stale).name).unlink(missing_ok=True)
     write_text(mark, "\n".join(writer.written))
     _write_tables(out, comparisons)
-    _write_trials(out / "trials.csv", studies)
+    _write_trials(out / "trials.csv", found.studies)
+    _write_verdicts(out, found.verdicts)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("rlfb.reports"), autoescape=True, trim_blocks=True)
     templates.filters |= {"number": number, "span": span}
-    content = {"title": title, "sections": sections, "searches": searches, "skipped": skipped}
+    content = {"title": title, "sections": sections, "searches": searches, "found": found}
     write_text(out / PAGE, templates.get_template(PAGE).render(content))
     return out / PAGE

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlfb.data import search
-from rlfb.data.folder import RunFolder
+from rlfb.data import labels, search
+from rlfb.data.folder import RANKINGS, RunFolder
 from rlfb.data.groups import Run
 from rlfb.data.nested import flatten
 from rlfb.data.tables import MAX_TABLE_BYTES
 from rlfb.errors import RlfbError
+from rlfb.reports.people import Verdicts, read_verdicts
 
 _SIGNS_OF_A_RUN = {"run.json", "result.json", "metrics.csv", "config.yaml"}
 _CURVES = ("eval/", "rollout/learned_return", "reward/heldout_accuracy")
@@ -23,11 +24,11 @@ REPORT_MARK = ".rlfb-report"
 
 
 def _candidates(root: Path) -> Iterator[Path]:
-    """Folders that look like runs or searches, and those directly in `root` that hold none."""
+    """Folders that look like runs, searches or studies, and those directly in `root` that hold none."""
     seen = set()
     empty = {path for path in root.iterdir() if path.is_dir() and not path.name.startswith(".")}
     for place, folders, files in os.walk(root, followlinks=True):
-        path, is_run = Path(place), bool({*_SIGNS_OF_A_RUN, search.FILE_NAME}.intersection(files))
+        path, is_run = Path(place), bool({*_SIGNS_OF_A_RUN, search.FILE_NAME, labels.FILE_NAME}.intersection(files))
         is_end = is_run or REPORT_MARK in files or path.resolve() in seen
         seen.add(path.resolve())
         folders[:] = [] if is_end else sorted((f for f in folders if f[0] != "."), key=lambda f: (len(f), f))
@@ -72,6 +73,7 @@ class Found(NamedTuple):
     skipped: list[str]
     """Why any other folders were."""
     studies: list[search.StudyRecord]
+    verdicts: list[Verdicts]
 
 
 def _confirmation_runs(folder: Path, studies: list[search.StudyRecord]) -> Iterator[tuple[Path, str]]:
@@ -91,7 +93,7 @@ def _confirmation_runs(folder: Path, studies: list[search.StudyRecord]) -> Itera
 def read_runs(roots: Sequence[Path]) -> Found:
     """The runs and searches in and under these folders."""
     runs: dict[str, Run] = {}
-    found, seen = Found([], [], []), set()
+    found, seen = Found([], [], [], []), set()
 
     def take(path: Path, role: str = "") -> None:
         if path.resolve() in seen:
@@ -103,6 +105,11 @@ def read_runs(roots: Sequence[Path]) -> Found:
                 for inner in _confirmation_runs(path, studies):
                     take(*inner)
                 return
+            if (path / labels.FILE_NAME).exists() and not any((path / name).exists() for name in _SIGNS_OF_A_RUN):
+                found.verdicts.append(read_verdicts(path / labels.FILE_NAME))
+                return
+            for ranking in sorted((path / RANKINGS).glob(f"*/{labels.FILE_NAME}")):
+                take(ranking.parent)
             run = read_run(path)
         except RlfbError as error:
             found.skipped.append(str(error))

@@ -54,6 +54,7 @@ class Mix(Reward):
             name: registry.get("reward", name).build(getattr(settings, name, {}), context) for name in self.weights
         }
         self.learned = any(part.learned for part in self.parts.values())
+        self.has_audience = any(part.has_audience for part in self.parts.values())
         self.taught_by = next((part.taught_by for part in self.parts.values() if part.taught_by), None)
         self.fingerprint = next((part.fingerprint for part in self.parts.values() if part.fingerprint), None)
         self._follow_parts()

@@ -17,7 +17,7 @@ MARK = ".job"
 """A file with the digest of the job that the folder belongs to."""
 INCIDENTAL = ("device", "threads", "plugins", "log_every", "checkpoint", "video", "wandb", "hyperparams", "experiment")
 """Keys that can change without making it another job."""
-_BEFORE_A_RUN_BEGINS = ("labels.sqlite*", "reward_model.safetensors", "config.yaml")
+_BEFORE_A_RUN_BEGINS = ("*labels.sqlite*", "reward_model.safetensors", "config.yaml")
 
 
 def digest(content: object) -> str:

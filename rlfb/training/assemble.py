@@ -17,7 +17,7 @@ from rlfb.data.history import History
 from rlfb.data.transitions import Transitions
 from rlfb.errors import RlfbError
 from rlfb.policies.view import View
-from rlfb.protocols import Reward, RunContext, Task
+from rlfb.protocols import Host, Reward, RunContext, Task
 from rlfb.training import machine, randomness
 from rlfb.training.stored import PolicyPlayer, actor_of, check_spaces
 
@@ -38,7 +38,13 @@ def scripted_play(task: Task, seed: int, n_envs: int, n_steps: int) -> History:
     return history
 
 
-def assemble(checked: Checked, folder: Path, cleanup: ExitStack, checkpoint: dict[str, Any] | None = None) -> Algorithm:
+def assemble(
+    checked: Checked,
+    folder: Path,
+    cleanup: ExitStack,
+    checkpoint: dict[str, Any] | None = None,
+    host: Host | None = None,
+) -> Algorithm:
     """An algorithm that is wired to its envs and reward, and ready to run: from the start, or from `checkpoint`."""
     config, task, history_steps = checked.config, checked.task, checked.history_steps
     device = machine.prepare(config, task)
@@ -54,7 +60,15 @@ def assemble(checked: Checked, folder: Path, cleanup: ExitStack, checkpoint: dic
 
     play = partial(scripted_play, task, config.seed)
     run_context = RunContext(
-        task, algo, folder, config.seed, config.n_envs, config.total_timesteps, device, scripted_play=play
+        task,
+        algo,
+        folder,
+        config.seed,
+        config.n_envs,
+        config.total_timesteps,
+        device,
+        scripted_play=play,
+        host=host or Host(),
     )
     reward = registry.build("reward", config.reward, run_context)
     if not isinstance(reward, Reward):

@@ -29,13 +29,9 @@ FORMAT_VERSION = 1
 UNNAMED = Path(FILE_NAME).stem
 
 
-def _store_path(source: Path) -> Path:
-    return source / labels.FILE_NAME if source.is_dir() else source
-
-
 def _holds_labels(source: Path) -> bool:
     if source.is_dir():
-        return _store_path(source).is_file() or study.find_feedback(source.resolve()) is not None
+        return labels.store_path(source).is_file() or study.find_feedback(source.resolve()) is not None
     return source.suffix.lower() in (".sqlite", ".db", ".sqlite3")
 
 
@@ -43,20 +39,22 @@ def read_labels(sources: Sequence[Path], config: FitConfig, cleanup: ExitStack) 
     """By condition, pooled over the sources."""
     sets: dict[str, LabelSet] = {}
     places = {
-        (source.is_dir() and study.find_feedback(source)) or _store_path(source): source
+        (source.is_dir() and study.find_feedback(source)) or labels.store_path(source): source
         for source in map(Path.resolve, sources)
     }
     for place, source in places.items():
         if place.is_dir():
             found = study.read_study(place, config.study.left_out, config.study.worth)
         elif place.is_file():
-            found = {UNNAMED: read_store(cleanup.enter_context(closing(labels.LabelStore(place))))}
+            stored = read_store(cleanup.enter_context(closing(labels.LabelStore(place))))
+            if not (found := {name or UNNAMED: labelled for name, labelled in stored.items()}):
+                raise RlfbError(f"{source} has no answered query.")
         else:
             has = f"has neither {labels.FILE_NAME} nor {study.FEEDBACK}" if source.is_dir() else "does not exist"
             raise RlfbError(f"{source} {has}.")
         for name, more in found.items():
             if not more.labels:
-                raise RlfbError(f"{source} has no answered query" + f" for {name}." * (name != UNNAMED))
+                raise RlfbError(f"{source} has no answered query for {name}.")
             pooled = sets.setdefault(name, LabelSet(more.spaces, [], set()))
             if more.spaces != pooled.spaces:
                 raise RlfbError(f"The labels in {source} are from an env with other spaces than those in {sources[0]}.")
@@ -72,8 +70,10 @@ class Fit:
         if not sources:
             raise ConfigError("Name the labels: a run folder, a labels.sqlite, or the study's dataset.")
         self.config = fit_config(values, {})
-        beside = _store_path(sources[0]).with_name(FILE_NAME)
-        self._earlier = load_reward_model(beside) if _store_path(sources[0]).is_file() and beside.is_file() else None
+        beside = labels.store_path(sources[0]).with_name(FILE_NAME)
+        self._earlier = (
+            load_reward_model(beside) if labels.store_path(sources[0]).is_file() and beside.is_file() else None
+        )
         self.configure(values)
         torch.set_num_threads(self.config.threads)
         self.sets = read_labels(sources, self.config, cleanup)

@@ -26,7 +26,10 @@ class MetricsFile:
     def log(self, row: Metrics) -> None:
         is_same_step = bool(self.rows) and self.rows[-1]["env_steps"] == row["env_steps"]
         self.rows.append(self.rows.pop() | row if is_same_step else row)
-        if is_same_step or row.keys() - self._columns:
+        is_late = len(self.rows) > 1 and row["env_steps"] < self.rows[-2]["env_steps"]
+        if is_late:
+            self.rows.sort(key=lambda row: row["env_steps"])
+        if is_same_step or is_late or row.keys() - self._columns:
             self._rewrite()
         else:
             with self.path.open("a", newline="", encoding="utf-8") as file:

@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,15 @@ from rlfb.config.stored import remember_as_trusted
 from rlfb.config.validate import Checked
 from rlfb.data.folder import Evaluation, Result, RunFolder
 from rlfb.errors import RlfbError
-from rlfb.protocols import Metrics
+from rlfb.policies.actor import Actor
+from rlfb.protocols import Host, Metrics
 from rlfb.training import randomness, video
 from rlfb.training.assemble import assemble
 from rlfb.training.checkpoints import Checkpoints
 from rlfb.training.console import Console, summary
 from rlfb.training.evaluation import Episode, evaluate, summarize
 from rlfb.training.metrics import MetricsFile
+from rlfb.training.stored import actor_of
 from rlfb.training.tracking import Tracker
 
 log = logging.getLogger(__name__)
@@ -82,7 +84,8 @@ class _Run:
 
         n_eval_envs = min(config.eval.n_envs, max(config.eval.most_episodes, config.eval.n_episodes_during))
         self.eval_envs = cleanup.enter_context(closing(task.make(n_eval_envs)))
-        self.algo = assemble(checked, folder.path, cleanup, saved)
+        host = Host(console.say, lambda: self._stop_asked, self._meanwhile)
+        self.algo = assemble(checked, folder.path, cleanup, saved, host)
         self.result.teacher, self.result.reward_model = (
             self.algo.feed.reward.taught_by,
             self.algo.feed.reward.fingerprint,
@@ -139,9 +142,27 @@ class _Run:
         return self.result
 
     def _begin(self) -> None:
+        if not self.algo.feed.reward.has_audience:
+            self._evaluate_start(self.algo.agent)
+        if self.algo.num_timesteps == 0:
+            self._save_policy("initial")
+            self._save()
+
+    def _meanwhile(self) -> None:
+        """In the middle of a rollout, where a stop must wait for the boundary."""
+        with suppress(_Stop):
+            self._catch_up_on_start()
+
+    def _catch_up_on_start(self) -> None:
+        if self.result.initial is None:
+            with randomness.separate_stream(0):
+                actor = actor_of(self.checkpoints.load("initial"), self.folder.path)
+            self._evaluate_start(actor.to(next(self.algo.agent.parameters()).device))
+
+    def _evaluate_start(self, actor: Actor) -> None:
         self.console.say("Evaluating the start policy.")
-        self._film("before")
-        episodes, metrics = self._evaluate()
+        self._film("before", start=actor)
+        episodes, metrics = self._evaluate(start=actor)
         self.result.initial = summarize(episodes)
         if any(episode.capped for episode in episodes):
             self.console.say(
@@ -154,9 +175,7 @@ class _Run:
                 + " env.fixed_horizon=true makes all episodes equally long."
                 * ("fixed_horizon" in self.config.env)
             )
-        self._log(metrics)
-        self._save_policy("initial")
-        self._save()
+        self._log(metrics, env_steps=0)
 
     def _at_boundary(self) -> None:
         """Between two rollouts."""
@@ -180,6 +199,12 @@ class _Run:
     def _end(self) -> list[Path]:
         self.console.progress(self.algo.num_timesteps)
         self.console.stop()
+        self._stop_if_asked()
+        if not self.algo.feed.reward.ready:
+            counts = ", ".join(f"{count} {name}" for name, count in self.algo.feed.reward.labels().items())
+            cause = f"The teacher gave no usable label ({counts})" if counts else "The reward never became ready"
+            raise RlfbError(f"{cause}, so nothing was trained.")
+        self._catch_up_on_start()
         self.console.say("Evaluating the trained policy.")
         self._log(self._training_metrics())
         episodes, metrics = self._evaluate()
@@ -194,28 +219,30 @@ class _Run:
     def _is_due(self, job: str, every: int) -> bool:
         return self.algo.num_timesteps // max(every, 1) > self._last.get(job, 0) // max(every, 1)
 
-    def _evaluate(self, n_episodes: int | None = None) -> tuple[list[Episode], Metrics]:
-        settings, headline, steps = self.config.eval, self.task.headline, self.algo.num_timesteps
-        episodes = evaluate(self.task, self.eval_envs, self.algo.agent, settings, n_episodes, self._stop_if_asked)
+    def _evaluate(self, n_episodes: int | None = None, start: Actor | None = None) -> tuple[list[Episode], Metrics]:
+        """The policy as it is, or as it was at the `start`."""
+        settings, headline = self.config.eval, self.task.headline
+        actor, steps = (start, 0) if start else (self.algo.agent, self.algo.num_timesteps)
+        episodes = evaluate(self.task, self.eval_envs, actor, settings, n_episodes, self._stop_if_asked)
         evaluation = summarize(episodes)
-        self._evaluation, self._last["eval"] = evaluation, steps
+        if steps == self.algo.num_timesteps:
+            self._evaluation, self._last["eval"] = evaluation, steps
         self.console.show_score(headline, evaluation)
         # Every evaluation begins with the same episodes, so the best one is chosen on those that all of them share.
         score = summarize(episodes[: min(settings.most_episodes, settings.n_episodes_during)]).get(headline)
         if score is not None and (self.result.best is None or score >= self.result.best["value"]):
             self.result.best = {"env_steps": steps, "by": headline, "value": score}
-            self._save_policy("best", score=self.result.best)
+            self._save_policy("best", actor, env_steps=steps, evaluation=evaluation, score=self.result.best)
         return episodes, {f"eval/{name}": value for name, value in evaluation.items() if value is not None}
 
-    def _film(self, name: str) -> None:
+    def _film(self, name: str, start: Actor | None = None) -> None:
         path, settings = self.folder.videos / f"{name}.mp4", self.config.video
+        actor, steps = (start, 0) if start else (self.algo.agent, self.algo.num_timesteps)
         self._last["video"] = self.algo.num_timesteps
         if self._can_film:
             try:
-                video.record(
-                    path, self.task, self.algo.agent, self.config.eval, settings.n_episodes, settings.max_steps
-                )
-                self.tracker.log_video(path, self.algo.num_timesteps)
+                video.record(path, self.task, actor, self.config.eval, settings.n_episodes, settings.max_steps)
+                self.tracker.log_video(path, steps)
             except Exception as error:  # any renderer, failing in any way, is no reason to lose the run
                 self._can_film = False
                 log.warning(f"This run will have no videos: {error}")
@@ -223,9 +250,9 @@ class _Run:
     def _training_metrics(self) -> Metrics:
         return self.algo.pop_metrics() | self.algo.feed.pop_metrics()
 
-    def _log(self, metrics: Metrics) -> None:
+    def _log(self, metrics: Metrics, env_steps: int | None = None) -> None:
         row = {
-            "env_steps": self.algo.num_timesteps,
+            "env_steps": self.algo.num_timesteps if env_steps is None else env_steps,
             "wall_seconds": round(time.monotonic() - self._started, 2),
             **metrics,
         }
@@ -233,11 +260,11 @@ class _Run:
         self.metrics.log(row)
         self.tracker.log(row)
 
-    def _save_policy(self, name: str, **more: Any) -> Path:
+    def _save_policy(self, name: str, actor: Actor | None = None, **more: Any) -> Path:
         steps = self.algo.num_timesteps
         parts = {"env_steps": steps, "evaluation": self._evaluation if self._last.get("eval") == steps else None}
         return self.checkpoints.save(
-            name, self.algo.agent, parts | {"deterministic": self.config.eval.deterministic} | more
+            name, actor or self.algo.agent, parts | {"deterministic": self.config.eval.deterministic} | more
         )
 
     def _save(self) -> Path:

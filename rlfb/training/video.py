@@ -1,18 +1,15 @@
 """Pictures of a policy at play: H.264 files and a live window."""
 
-import itertools
 import math
 import os
-import sys
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from contextlib import closing
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
 from rlfb.config.schema import EvalSettings
-from rlfb.data.files import replacing
+from rlfb.data.video import enlarged, has_display, prepare_rendering, write_video
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor
 from rlfb.protocols import Task
@@ -20,11 +17,6 @@ from rlfb.training.evaluation import play, start_seeds
 from rlfb.training.randomness import separate_stream
 
 MIN_SIDE = 128
-"""Smaller pictures are enlarged: colour subsampling would smear them."""
-
-
-def has_display() -> bool:
-    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
 def frames(
@@ -43,34 +35,12 @@ def frames(
                 top, left = row // n_columns * height, row % n_columns * width
                 grid[top : top + height, left : left + width] = picture
             assert grid is not None
-            zoom = math.ceil(MIN_SIDE / min(grid.shape[:2]))
-            yield grid.repeat(zoom, axis=0).repeat(zoom, axis=1) if zoom > 1 else grid
-
-
-def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
-    """An H.264 mp4 that browsers play. Frames are encoded as they come."""
-    import av
-
-    pictures = iter(pictures)
-    first = next(pictures)
-    padding = ((0, first.shape[0] % 2), (0, first.shape[1] % 2), (0, 0))  # yuv420p needs even sides
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        replacing(path) as partial,
-        av.open(str(partial), "w", format="mp4", options={"movflags": "+faststart"}) as container,
-    ):
-        height, width, _ = np.pad(first, padding).shape
-        rate, layout = Fraction(fps).limit_denominator(100), {"width": width, "height": height, "pix_fmt": "yuv420p"}
-        stream = container.add_stream("libx264", rate, {"preset": "veryfast"}, **layout)
-        for picture in itertools.chain([first], pictures):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.pad(picture, padding, "edge"), "rgb24")))
-        container.mux(stream.encode())
+            yield enlarged(grid, MIN_SIDE)
 
 
 def record(path: Path, task: Task, actor: Actor, settings: EvalSettings, n_episodes: int, max_steps: int) -> None:
     """Film the first evaluation episodes."""
-    if not has_display():
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains while it looks for one
+    prepare_rendering()
     with closing(frames(task, actor, settings, start_seeds(settings, n_episodes), max_steps)) as pictures:
         write_video(path, pictures, task.fps)
 

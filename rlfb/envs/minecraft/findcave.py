@@ -18,6 +18,7 @@ class FindCaveSettings(VoxelSettings):
 class FindCave(Task):
     backend = "voxel"
     headline = "success_rate"
+    instruction = "The player should find a cave, go in and stay there. Which clip is closer to that?"
     holds_last_state = True
     capabilities = (TRUE_REWARD, MINERL_ACTIONS, SCRIPTED_PLAYER)
     notice = "This is not Minecraft: FindCave is running in rlfb's own small voxel world (env.backend=voxel)."

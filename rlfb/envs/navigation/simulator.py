@@ -105,6 +105,11 @@ class NavigationEnvs(Envs):
         scan = self.observe(np.array([row]))["scan"][0]
         return top_down(self.trace(row), LIDAR_BLIND + scan * (self.settings.lidar_range - LIDAR_BLIND))
 
+    def render_view(self, row: int, view: str) -> np.ndarray:
+        from rlfb.envs.navigation.first_person import first_person
+
+        return first_person(self.trace(row)) if view == "first_person" else self.render(row)
+
     def state_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._STATE}
 

@@ -21,6 +21,8 @@ class Navigation(Task):
     )
     capabilities = (TRUE_REWARD, SCRIPTED_PLAYER)
     tastes = TASTES
+    instruction = "The robot drives to the green goal, past the person in orange. Which path do you prefer?"
+    views = ("top_down", "first_person")
     notice = "Navigation is running in rlfb's own 2D simulator, not in iGibson."
 
     def __init__(self, settings: NavigationSettings) -> None:

@@ -45,8 +45,17 @@ class Pairs(NamedTuple):
         )
 
     def join(self, more: "Pairs") -> "Pairs":
-        inputs = {name: torch.cat([tensor, more.inputs[name]]) for name, tensor in self.inputs.items()}
-        return Pairs(inputs, torch.cat([self.weights, more.weights]), torch.cat([self.targets, more.targets]))
+        length = max(self.weights.shape[2], more.weights.shape[2])
+        one, other = self._padded(length), more._padded(length)
+        inputs = {name: torch.cat([tensor, other.inputs[name]]) for name, tensor in one.inputs.items()}
+        return Pairs(inputs, torch.cat([one.weights, other.weights]), torch.cat([one.targets, other.targets]))
+
+    def _padded(self, length: int) -> "Pairs":
+        if not (n_missing := length - self.weights.shape[2]):
+            return self
+        slots = torch.arange(length, device=self.weights.device).clamp(max=length - n_missing - 1)
+        inputs = {name: tensor.index_select(2, slots) for name, tensor in self.inputs.items()}
+        return Pairs(inputs, torch.nn.functional.pad(self.weights, (0, n_missing)), self.targets)
 
     def take(self, rows: Tensor) -> "Pairs":
         inputs = {name: tensor.index_select(0, rows) for name, tensor in self.inputs.items()}

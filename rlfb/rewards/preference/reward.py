@@ -13,6 +13,7 @@ from rlfb.data import labels, spaces
 from rlfb.data.clips import Choice, Clip, Span, episodes, padded_index, step_weights
 from rlfb.data.history import History
 from rlfb.data.labels import LabelStore
+from rlfb.data.replays import ActionLog
 from rlfb.data.transitions import Transitions
 from rlfb.errors import RlfbError
 from rlfb.policies.optimizer import FlatAdam
@@ -21,12 +22,16 @@ from rlfb.rewards.preference import fitting
 from rlfb.rewards.preference.fitting import Pairs
 from rlfb.rewards.preference.model import FILE_NAME, RewardModel
 from rlfb.rewards.preference.settings import PreferenceSettings
+from rlfb.rewards.preference.teachers import Lesson, Stage, Teacher
+from rlfb.rewards.preference.training_set import TrainingSet, read_seeds
 
 log = logging.getLogger(__name__)
 
 MOSTLY_TIED = 0.8
 CORRELATION_STEPS = 2048
 PAIRS_PER_PASS = 64
+LATE_LOOKS = 20
+SHOWN_STEPS = 300
 
 
 class PreferenceReward(Reward):
@@ -37,10 +42,12 @@ class PreferenceReward(Reward):
 
     def __init__(self, context: RunContext, settings: PreferenceSettings) -> None:
         self.context, self.settings = context, settings
-        self.teacher, self.fragmenter, self.selector, self.loss = (
-            registry.get(kind, getattr(settings, kind)).build(getattr(settings, f"{kind}_kwargs"), context)
-            for kind in ("teacher", "fragmenter", "query", "loss")
-        )
+
+        def part(kind: str) -> Any:
+            return registry.get(kind, getattr(settings, kind)).build(getattr(settings, f"{kind}_kwargs"), context)
+
+        self.teacher: Teacher = part("teacher") if settings.n_queries else Teacher()
+        self.fragmenter, self.selector, self.loss = map(part, ("fragmenter", "query", "loss"))
         self.taught_by = settings.teacher + " (simulated)" * self.teacher.simulated
         self._encoder: Any = None
         if FROZEN_FEATURES in registry.get("net", settings.net).needs:
@@ -49,44 +56,67 @@ class PreferenceReward(Reward):
         self.model = RewardModel(settings.model_spec(about, self._encoder, self.taught_by)).to(context.device)
         self.optimizer = FlatAdam(self.model.parameters(), weight_decay=settings.weight_decay)
         self.schedule = settings.plan(context.total_timesteps, context.n_envs)
+        seeds = None
+        if settings.labels:
+            seeds, teachers = read_seeds(settings.labels, context.folder, self.model, self._encoder)
+            self.taught_by = ", ".join(sorted(teachers | ({self.taught_by} if settings.n_queries else set())))
+            self.model.spec["teacher"] = self.taught_by
+        self._n_seeds = len(seeds.targets) if seeds else 0
         self.store = LabelStore(context.folder / labels.FILE_NAME, about | {"backend": context.task.backend})
-        self._n_due = 0
-        self._seen: list[int] = []
-        """Queries whose answers have been taken in, in that order."""
-        self._pairs: Pairs | None = None
+        self.labelled = TrainingSet(self.store, self.model, seeds)
+        self._window = max(math.ceil(settings.window / context.n_envs), settings.fragment_length)
+        self._log = ActionLog(context.n_envs, self._window) if self.teacher.watches else None
+        self.has_audience = self.teacher.watches
+        self._n_due, self._next_look = 0, 0.0
+        self._heldout: list[dict[str, float]] = []
         self._episodes_end_early = self._warned_of_ties = False
+        self.teacher.begin(self.store, settings.n_queries)
 
     def score(self, batch: Transitions) -> np.ndarray:
         return self.model.score(batch.columns) if self.ready else np.zeros(len(batch), np.float32)
 
     def observe(self, step: Transitions) -> None:
         self._episodes_end_early |= bool(step.terminated.any())
+        if self._log:
+            self._log.add(step)
 
     def update(self, history: History) -> Metrics:
-        env_steps = history.stop * history.n_envs
-        n_due, is_last = self.schedule.due(env_steps), env_steps >= self.context.total_timesteps
-        is_waiting = len(self._seen) < self._n_due and (is_last or not self.ready)
-        metrics = {}
-        if n_due > self._n_due or is_waiting:
+        env_steps, total = history.stop * history.n_envs, self.context.total_timesteps
+        n_due, is_end = self.schedule.due(env_steps), env_steps >= total
+        is_open = len(self.labelled.seen) < self._n_due and (is_end or not self.ready)
+        # People answer, and change their minds, at any time: look after a resume, and after the last round too.
+        is_look = self.has_audience and self._n_due > 0 and (is_end or env_steps >= self._next_look)
+        if n_due > self._n_due or is_open or is_look:
             self._n_due = max(n_due, self._n_due)
+            is_all = self._n_due >= self.settings.n_queries
+            self._next_look = env_steps + total / LATE_LOOKS if is_all else math.inf
             # After a resume, the store can be ahead of the checkpoint: those queries are not asked again.
             if (n_new := self._n_due - len(self.store)) > 0:
-                self.store.ask(self._new_pairs(history, n_new), env_steps)
-            metrics = self._learn(history, self._new_answers())
-        if is_last and not self.ready:
-            counts = ", ".join(f"{count} {name}" for name, count in self.labels().items())
-            raise RlfbError(f"The teacher gave no usable label ({counts}), so nothing was trained.")
-        return metrics
+                pairs = self._new_pairs(history, n_new)
+                # One at a time where people are answering, since a long write would lock them out.
+                for group in ([pair] for pair in pairs) if self.teacher.watches else [pairs]:
+                    self.store.ask(group, env_steps)
+            stage: Stage = "first" if not self.ready and not self._n_seeds else "last" if is_all else "between"
+            self.teacher.serve(self.store, self._n_due, stage, self.settings.teacher)
+            if self.teacher.watches and self.context.host.is_stopping():
+                return {}  # so that the resumed run waits for the rest of this round
+            return self._learn(history, is_end)
+        # Seed labels wait for the time of the first round too, by when it is known whether episodes end early.
+        is_seeding = self._n_seeds and not self.ready and env_steps >= self.schedule.first_step
+        return self._learn(history, is_end) if is_seeding else {}
+
+    def _clip(self, history: History, span: Span, weights: np.ndarray) -> Clip:
+        clip = Clip.copy_of(history, span, weights)
+        return Clip(clip.arrays | self._log.lead_up(span)) if self._log else clip
 
     def _weights(self, span: Span) -> np.ndarray:
         return step_weights(span, self.settings.fragment_length, self.context.task.holds_last_state)
 
     def _new_pairs(self, history: History, n_pairs: int) -> Iterable[tuple[Clip, Clip]]:
-        window = max(math.ceil(self.settings.window / history.n_envs), self.settings.fragment_length)
         rng = np.random.default_rng([self.context.seed, 4, len(self.store)])
         n_candidates = n_pairs * (getattr(self.selector, "oversampling", 1) if self.ready else 1)
         pairs = self.fragmenter(
-            episodes(history, history.stop - window), n_candidates, self.settings.fragment_length, rng
+            episodes(history, history.stop - self._window), n_candidates, self.settings.fragment_length, rng
         )
         chosen = self.selector(n_pairs, lambda: self._logits(history, pairs)) if self.ready else range(n_pairs)
         if len(chosen) != n_pairs:
@@ -94,7 +124,7 @@ class PreferenceReward(Reward):
                 f"reward.query={self.settings.query} chose {len(chosen)} pairs, not the {n_pairs} asked for."
             )
         for i in chosen:
-            first, second = (Clip.copy_of(history, span, self._weights(span)) for span in pairs[i])
+            first, second = (self._clip(history, span, self._weights(span)) for span in pairs[i])
             yield first, second
 
     def _logits(self, history: History, pairs: list[tuple[Span, Span]]) -> np.ndarray:
@@ -108,48 +138,47 @@ class PreferenceReward(Reward):
             )
         return torch.cat(logits, dim=1).numpy()
 
-    def _new_answers(self) -> dict[int, Choice]:
-        """Offer the open queries to the teacher, then read the store, to which others may have written too."""
-        answered = self.store.choices()
-        answers = self.teacher.answer(self.store.query(i) for i in range(self._n_due) if i not in answered)
-        for group in [answers] if self.teacher.simulated else ([answer] for answer in answers):
-            self.store.answer(group, self.settings.teacher, self.teacher.simulated)
-        seen = set(self._seen)
-        return {i: choice for i, choice in self.store.choices().items() if i < self._n_due and i not in seen}
-
-    def _take_in(self, answers: dict[int, Choice]) -> Pairs | None:
-        """Add answers to the training set, and return them as pairs. Skips never train."""
-        self._seen += answers
-        usable = [i for i, choice in answers.items() if choice != Choice.SKIP]
-        if not usable:
-            return None
-        new = Pairs.of(self.model, ((self.store.query(i), answers[i]) for i in usable))
-        self._pairs = self._pairs.join(new) if self._pairs else new
-        return new
-
-    def _learn(self, history: History, answers: dict[int, Choice]) -> Metrics:
-        if not answers:
-            return {}
+    def _learn(self, history: History, is_end: bool) -> Metrics:
+        """From the store, to which others than the teacher may have written too."""
+        choices = {number: choice for number, choice in self.store.choices().items() if number < self._n_due}
+        is_revised, n_before = self.labelled.revise(choices), len(self.labelled.seen)
+        answers = {number: choice for number, choice in choices.items() if number not in self.labelled.seen}
         self._warn_of_ties(list(answers.values()))
-        new, settings, model = self._take_in(answers), self.settings, self.model
-        metrics: dict[str, float | None] = {f"labels/{name}": n for name, n in self.store.counts(self._n_due).items()}
-        if new and self._pairs:
-            # New labels are scored before they are trained on, so every label is held out once and none is lost.
-            metrics["reward/heldout_accuracy"] = fitting.accuracy(model, new) if self.ready else None
-            model.net.calibrate(self._pairs.used_steps())
-            epochs = settings.epochs * (1 if self.ready else settings.initial_epoch_multiplier)
-            rng = np.random.default_rng([self.context.seed, 5, len(self._seen)])
-            metrics["reward/loss"] = fitting.fit(
-                model, self._pairs, self.loss, self.optimizer, settings.learning_rate, settings.batch_size, epochs, rng
-            )
-            if settings.normalize:
-                # Where an episode can end in nothing, the reward's sign says whether to end it: keep the offset.
-                fitting.rescale(model, self._pairs, self.context.task.holds_last_state or not self._episodes_end_early)
-            self.ready, self.version = True, self.version + 1
-            model.save(self.context.folder / FILE_NAME, self._encoder)
-            metrics["reward/train_accuracy"] = fitting.accuracy(model, self._pairs)
-            metrics["reward/true_correlation"] = self._true_correlation(history)
+        new, metrics = self.labelled.add(answers), dict[str, float | None]()
+        if answers or is_revised:
+            metrics |= {f"labels/{name}": n for name, n in self.store.counts(self._n_due).items()}
+        # New labels are scored before they are trained on, so every label is held out once and none is lost.
+        if new and self.ready and (accuracy := fitting.accuracy(self.model, new)) is not None:
+            metrics["reward/heldout_accuracy"] = accuracy
+            self._heldout.append({"labels": n_before, "new": int((new.targets != 0.5).sum()), "accuracy": accuracy})
+        if is_fitting := (pairs := self.labelled.pairs) and (new or is_revised or not self.ready):
+            metrics |= self._fit(pairs) | {"reward/true_correlation": self._true_correlation(history)}
+        if self.has_audience and self.ready and (is_fitting or is_end):
+            self.teacher.show(self.store, self._lesson(history))
         return {name: value for name, value in metrics.items() if value is not None}
+
+    def _fit(self, pairs: Pairs) -> dict[str, float | None]:
+        settings, model = self.settings, self.model
+        model.net.calibrate(pairs.used_steps())
+        epochs = settings.epochs * (1 if self.ready else settings.initial_epoch_multiplier)
+        rng = np.random.default_rng([self.context.seed, 5, len(self.labelled.seen)])
+        loss = fitting.fit(
+            model, pairs, self.loss, self.optimizer, settings.learning_rate, settings.batch_size, epochs, rng
+        )
+        if settings.normalize:
+            # Where an episode can end in nothing, the reward's sign says whether to end it: keep the offset.
+            fitting.rescale(model, pairs, self.context.task.holds_last_state or not self._episodes_end_early)
+        self.ready, self.version = True, self.version + 1
+        model.save(self.context.folder / FILE_NAME, self._encoder)
+        return {"reward/loss": loss, "reward/train_accuracy": fitting.accuracy(model, pairs)}
+
+    def _lesson(self, history: History) -> Lesson:
+        latest = max(episodes(history, history.stop - self._window), key=lambda e: (e.finished, e.stop))
+        span = latest.cut(max(latest.start, latest.stop - SHOWN_STEPS), SHOWN_STEPS)
+        clip = self._clip(history, span, np.ones(span.length, np.float32))
+        return Lesson(
+            history.stop * history.n_envs, clip, self.score(clip.steps), self._heldout, self.labelled.doubts()
+        )
 
     def _warn_of_ties(self, choices: list[Choice]) -> None:
         if not self._warned_of_ties and len(choices) >= 5 and choices.count(Choice.TIE) >= MOSTLY_TIED * len(choices):
@@ -168,14 +197,17 @@ class PreferenceReward(Reward):
         return float(np.corrcoef(rewards)[0, 1]) if np.ptp(rewards, axis=1).all() else None
 
     def labels(self) -> dict[str, int]:
-        return self.store.counts()
+        return self.store.counts() | ({"seeded": self._n_seeds} if self._n_seeds else {})
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "model": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "n_due": self._n_due,
-            "seen": self._seen,
+            "seen": self.labelled.seen,
+            "ready": self.ready,
+            "heldout": self._heldout,
+            "log": self._log and self._log.state_dict(),
             "episodes_end_early": self._episodes_end_early,
         }
 
@@ -183,10 +215,13 @@ class PreferenceReward(Reward):
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])
         self._n_due, self._episodes_end_early = state["n_due"], state["episodes_end_early"]
-        choices = self.store.choices()
-        if missing := set(state["seen"]) - set(choices):
+        self.ready, self._heldout = state["ready"], state["heldout"]
+        if missing := state["seen"].keys() - range(len(self.store)):
             raise RlfbError(f"{self.store.path} lacks {len(missing)} labels that this run has already trained on.")
-        self.ready = self._take_in({i: choices[i] for i in state["seen"]}) is not None
+        self.labelled.add({number: Choice(choice) for number, choice in state["seen"].items()})
+        if self._log:
+            self._log.load_state_dict(state["log"])
 
     def close(self) -> None:
+        self.teacher.close()
         self.store.close()

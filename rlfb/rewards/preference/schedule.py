@@ -11,7 +11,7 @@ def round_sizes(n_queries: int, n_rounds: int, initial_fraction: float, shape: S
     """Queries per round, summing to `n_queries`. After the first, in proportion to 1, 1/(1+t) or 1/(1+t^2)."""
     if n_rounds == 1:
         return [n_queries]
-    first = max(int(n_queries * initial_fraction), 1)
+    first = min(max(int(n_queries * initial_fraction), 1), n_queries)
     t = np.linspace(0, 1, n_rounds - 1)
     weights = {"constant": np.ones_like(t), "hyperbolic": 1 / (1 + t), "inverse_quadratic": 1 / (1 + t**2)}[shape]
     totals = np.round((n_queries - first) * weights.cumsum() / weights.sum()).astype(int)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rlfb import registry
 from rlfb.protocols import REWARD_LEARNER
-from rlfb.registry import Part, Settings, around
+from rlfb.registry import FullPath, Part, Settings, around
 from rlfb.rewards.preference.schedule import Schedule, Shape, round_sizes
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -61,7 +61,8 @@ class ModelSettings(Settings):
 
 
 class PreferenceSettings(ModelSettings):
-    n_queries: PositiveInt
+    n_queries: NonNegativeInt
+    labels: FullPath | None
     n_rounds: Annotated[int, Field(ge=1, le=100_000)]
     initial_fraction: Fraction
     schedule: Shape
@@ -77,6 +78,10 @@ class PreferenceSettings(ModelSettings):
     query_kwargs: dict[str, Any]
     initial_epoch_multiplier: PositiveInt
 
+    def parts(self) -> list[Part]:
+        """With no queries there is no teacher, and so no need for the true reward."""
+        return [part for part in super().parts() if self.n_queries or part.kind != "teacher"]
+
     def needs(self) -> dict[str, str]:
         return {"name=preference": REWARD_LEARNER}
 
@@ -84,6 +89,8 @@ class PreferenceSettings(ModelSettings):
         return {"window": max(min(self.window, total_timesteps), self.fragment_length * n_envs)}
 
     def conflicts(self, at: str) -> Iterator[str]:
+        if not self.n_queries and not self.labels:
+            yield f"{at}.n_queries=0 leaves nothing to learn from. Raise it, or set {at}.labels."
         if self.query == "disagreement" and self.ensemble_size < 2:
             yield (
                 f"{at}.query=disagreement needs at least 2 reward models, but {at}.ensemble_size=1. "

@@ -24,6 +24,14 @@ MAX_STUDY_MODEL_BYTES = 2**26
 _STUDY_LAYERS = "linear_relu_stack."
 
 
+@torch.no_grad()
+def features_of(encoder: torch.nn.Module, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The column that a policy with this image encoder would have recorded."""
+    frames, device = torch.from_numpy(columns["obs.pov"]), next(encoder.parameters()).device
+    features = torch.cat([encoder(part.to(device)) for part in frames.split(FRAMES_PER_PASS)])
+    return {EXTRA + FEATURES: features.cpu().numpy()}
+
+
 class StoredReward:
     """A saved reward model, on the CPU until it is moved."""
 
@@ -55,9 +63,7 @@ class StoredReward:
     @torch.no_grad()
     def score(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
         if self.encoder:
-            frames, device = torch.from_numpy(columns["obs.pov"]), self.model.scale.device
-            features = torch.cat([self.encoder(part.to(device)) for part in frames.split(FRAMES_PER_PASS)])
-            columns = ChainMap({EXTRA + FEATURES: features.cpu().numpy()}, columns)  # type: ignore[arg-type]
+            columns = ChainMap(features_of(self.encoder, columns), columns)  # type: ignore[arg-type]
         return self.model.score(columns)
 
     def __call__(self, obs: Any, action: Any = None, next_obs: Any = None) -> np.ndarray:

@@ -36,7 +36,7 @@ def fit_taste(context: RunContext, taste: str, n_queries: int) -> None:
         store.answer(enumerate(Choice.FIRST if wins else Choice.SECOND for wins in first_wins), taste, simulated=True)
         settings = ModelSettings.model_validate(ModelSettings.defaults() | MODEL)
         spec = settings.model_spec(about, None, f"{taste} (simulated)")
-        fitter = Fitter(spec, read_store(store).labels, settings, context.seed)
+        fitter = Fitter(spec, read_store(store)[""].labels, settings, context.seed)
     model = fitter.fit()
     # Comparisons leave the offset open. A penalty it is: where steps can earn more than 0, the agent loiters.
     model.offset.copy_(model.predict(fitter.pairs.used_steps()).quantile(BEST_SHARE))

@@ -2,16 +2,35 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from rlfb.data.clips import Choice, Query
+from rlfb.data.clips import Choice, Clip, Query
+from rlfb.data.labels import LabelStore
 from rlfb.protocols import TRUE_REWARD, RunContext
 from rlfb.registry import Settings
 
 __all__ = ["Choice", "Noisy", "Oracle", "Shuffled", "Teacher"]
+
+
+Stage = Literal["first", "between", "last"]
+"""Of a round: `first` until there is a reward model, and `last` once every query has been asked."""
+
+
+class Lesson(NamedTuple):
+    """What the labels so far have done."""
+
+    env_steps: int
+    episode: Clip
+    """The agent's latest."""
+    rewards: np.ndarray
+    """The learned ones, for its steps."""
+    heldout: list[dict[str, float]]
+    """For each fit after the first: the `labels` that the model had, and its `accuracy` on the `new` ones."""
+    doubts: dict[int, float]
+    """The queries whose answers the model disagrees with most, with the chance that it gives those answers."""
 
 
 class Teacher:
@@ -19,6 +38,24 @@ class Teacher:
 
     simulated = False
     """Stored with each label. Other teachers' answers are written one by one, as they come."""
+    watches = False
+    """Whether clips must hold what it takes to film them. Such a teacher is also shown each `Lesson`."""
+
+    def serve(self, store: LabelStore, n_queries: int, stage: Stage, name: str) -> None:
+        """Get answers to the first so many queries into the store."""
+        answered = store.choices()
+        answers = self.answer(store.query(i) for i in range(n_queries) if i not in answered)
+        for group in [answers] if self.simulated else ([answer] for answer in answers):
+            store.answer(group, name, self.simulated)
+
+    def begin(self, store: LabelStore, n_queries: int) -> None:
+        """Before the first step; `n_queries` is the whole run's."""
+
+    def show(self, store: LabelStore, lesson: Lesson) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
 
     def compare(self, query: Query) -> Choice | None:
         """The answer, or None for "not yet": the query is then offered again later."""

@@ -1,0 +1,51 @@
+"""Videos that browsers play."""
+
+import itertools
+import math
+import os
+import sys
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlfb.data.files import replacing
+
+_FORMATS = {
+    ".mp4": ("libx264", {"preset": "veryfast"}, {"movflags": "+faststart"}),
+    ".webm": ("libvpx", {"deadline": "realtime", "crf": "10", "b": "4M"}, {}),
+}
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def prepare_rendering() -> None:
+    if not has_display():
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains while it looks for one
+
+
+def enlarged(picture: np.ndarray, least_side: int) -> np.ndarray:
+    """By a whole factor: colour subsampling would smear a small picture."""
+    zoom = math.ceil(least_side / min(picture.shape[:2]))
+    return picture.repeat(zoom, axis=0).repeat(zoom, axis=1) if zoom > 1 else picture
+
+
+def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
+    """H.264 in an .mp4, or VP8 in a .webm. Frames are encoded as they come."""
+    import av
+
+    pictures, (codec, settings, options) = iter(pictures), _FORMATS[path.suffix.lower()]
+    first = next(pictures)
+    padding = ((0, first.shape[0] % 2), (0, first.shape[1] % 2), (0, 0))  # yuv420p needs even sides
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial, av.open(str(partial), "w", path.suffix[1:].lower(), options) as container:
+        height, width, _ = np.pad(first, padding).shape
+        rate, layout = Fraction(fps).limit_denominator(100), {"width": width, "height": height, "pix_fmt": "yuv420p"}
+        stream: Any = container.add_stream(codec, rate, settings, **layout)
+        for picture in itertools.chain([first], pictures):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.pad(picture, padding, "edge"), "rgb24")))
+        container.mux(stream.encode())

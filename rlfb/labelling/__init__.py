@@ -1,0 +1,1 @@
+"""Labels from people: the page, its API, studies and rankings."""
