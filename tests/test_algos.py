@@ -215,9 +215,9 @@ def test_cloning_copies_another_runs_policy_good_or_bad(tmp_path, env):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("algo", ["ppo", "sac", "dqn"])
+@pytest.mark.parametrize("algo", ["ppo", "sac", "td3", "dqn"])
 def test_a_cuda_run_resumes_and_loads_on_the_cpu(tmp_path, algo):
-    env = f"env.id=toy_envs:Spaces-v0 env.kwargs={{obs:dict,action:{'box' if algo == 'sac' else 'discrete'}}}"
+    env = f"env.id=toy_envs:Spaces-v0 env.kwargs={{obs:dict,action:{'box' if algo in ('sac', 'td3') else 'discrete'}}}"
     train(
         tmp_path,
         f"{env} algo={algo} {SMALL[algo]} reward=preference {FEW_LABELS} reward.query=disagreement"

@@ -1,0 +1,43 @@
+"""Features beyond the algorithms, on a GPU."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from helpers import FEW_LABELS, FINDCAVE, NAVIGATION, QUICK, command, train
+
+import rlfb
+from rlfb.cli import main
+from rlfb.data.search import read_search
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+CUE = f"env.id=toy_envs:Cue-v0 reward=preference {FEW_LABELS} algo.n_steps=16 total_timesteps=512 device=cuda"
+
+
+def test_labels_fit_offline_and_their_model_trains_an_agent(tmp_path):
+    run = train(tmp_path / "run", CUE).path
+    assert main(["fit-reward", str(run), "--out", str(tmp_path / "fit"), "device=cuda", "folds=2"]) == 0
+    rewards = rlfb.load_reward_model(tmp_path / "fit")(np.float32([[1], [1]]), np.array([1, 0]))
+    assert rewards[0] > rewards[1]
+    fixed = f"env.id=toy_envs:Cue-v0 reward=fixed reward.path={tmp_path}/fit total_timesteps=512 device=cuda"
+    assert train(tmp_path / "fixed", fixed).reward_model
+
+
+def test_navigation_with_a_simulated_teacher(tmp_path):
+    assert train(tmp_path, f"{NAVIGATION} condition=VR reward.simulated_queries=20 device=cuda").env_steps == 200
+
+
+def test_seed_labels_get_features_from_the_gpu(tmp_path):
+    short = f"{FINDCAVE} reward=preference {FEW_LABELS} total_timesteps=96 eval.n_envs=4 device=cuda"
+    seeds = train(tmp_path / "a", short).path
+    result = train(tmp_path / "b", f"{short} reward.labels={seeds} reward.n_queries=4 reward.fragment_length=2")
+    assert (result.labels["seeded"], result.labels["answered"]) == (12, 4)
+
+
+def test_forked_trials_use_the_gpu(tmp_path):
+    sweeper = f"hydra.sweeper.n_trials=2 hydra.sweeper.confirm_trials=0 hydra.sweep.dir={tmp_path}"
+    done = command(f"-m {QUICK} {CUE} algo.gamma=interval(0.9,1) {sweeper}")
+    assert done.returncode == 0, done.stderr
+    assert "failed" not in [trial.state for trial in read_search(tmp_path)[0].trials]
+    assert json.loads((tmp_path / "trials" / "0" / "result.json").read_text())["status"] == "completed"
