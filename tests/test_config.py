@@ -36,6 +36,8 @@ def test_every_shipped_config_composes(path):
         "td3": PENDULUM,
         "dqn": "env.id=CartPole-v1",
         "gym": PENDULUM,
+        "balanced": "env=navigation reward.model=BL",
+        "fixed": f"{PENDULUM} reward.path={Path(__file__).with_name('samples') / 'v1_pendulum_sac'}",
         "mix": f"{PENDULUM} reward.weights.env=1",
     }
     chosen = getattr(
@@ -103,7 +105,7 @@ def test_overrides_can_refer_to_each_other_and_need_no_plus():
         (f"{PENDULUM} +eval.n_epsodes=1", r"Did you mean eval.n_episodes\?"),
         (f"{PENDULUM} ++sed=1", r"Did you mean seed\?"),
         (f"{PENDULUM} gamma=0.9", r"Did you mean algo.gamma\?"),
-        (f"{PENDULUM} algo.n_steps=8", "algo.n_steps is not a setting"),
+        (f"{PENDULUM} algo.n_epochs=8", "algo.n_epochs is not a setting"),
         (f"{PENDULUM} reward=preferense", r"Did you mean preference\?"),
         ("env.id=Pendulm-v1", r"Did you mean Pendulum-v1\?"),
         ("env.id=Pendulum-v0", r"Did you mean Pendulum-v1\?"),

@@ -1,6 +1,7 @@
 """What a released rlfb stored must open in every later one. Never regenerate a sample: add one per new version."""
 
 import json
+import re
 import shutil
 import sqlite3
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import resume
+from helpers import DIAL, QUICK, resume
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ import rlfb
 from rlfb.cli import main
 from rlfb.data.files import load_tree, save_tree
 from rlfb.data.labels import LabelStore
+from rlfb.data.search import read_search
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -42,6 +44,29 @@ def test_a_stored_run_opens_whole(sample, capsys):
         6,
         result["initial"],
     )
+
+
+def test_a_stored_search_is_reported_and_carried_on(tmp_path):
+    folder = shutil.copytree(SAMPLES / "v1_search", tmp_path / "search")
+    assert main(["report", str(folder)]) == 0
+    before = read_search(folder)[0].trials
+    sweeper = "hydra.sweeper.study_name=sample hydra.sweeper.n_trials=3 hydra.sweeper.confirm_trials=0"
+    assert main(f"train -m {QUICK} {DIAL} env.kwargs.x=interval(0,1) {sweeper} hydra.sweep.dir={folder}".split()) == 0
+    *kept, added = read_search(folder)[0].trials
+    assert (kept, added.number, len(before)) == (before, 2, 2)
+
+
+def test_a_stored_run_that_waited_for_a_person_takes_their_exported_labels(tmp_path):
+    folder = shutil.copytree(SAMPLES / "v1_cue_human", tmp_path / "run")
+    assert main(["labels", "import", str(folder), str(folder / "exported.csv")]) == 0
+    result = resume(folder, "trust=true")
+    assert (result.status, result.labels) == ("completed", {"asked": 2, "answered": 2, "tied": 1, "skipped": 0})
+    assert LabelStore(folder / "labels.sqlite").film(0, 0, "default")[4:8] == b"ftyp"
+
+
+def test_a_stored_ranking_is_reported(tmp_path, capsys):
+    assert main(["report", str(SAMPLES / "v1_ranking"), "--out", str(tmp_path)]) == 0
+    assert re.search(r"\na +95.4 .* 1 +1 +0.207 +1", capsys.readouterr().out)
 
 
 def test_a_newer_format_is_refused(sample):

@@ -144,7 +144,7 @@ def test_a_half_written_or_foreign_folder_is_skipped_with_its_reason(tmp_path, n
     path = fake_run(tmp_path, 2, 1) / name
     path.unlink() if content is None else path.write_text(content)
     (tmp_path / "photos").mkdir()
-    runs, (broken, copy, foreign) = read_runs([tmp_path, tmp_path / "0"])
+    runs, (broken, copy, foreign), *_ = read_runs([tmp_path, tmp_path / "0"])
     assert len(runs) == 1 and reason in broken and "is a copy" in copy and "photos is not a run folder" in foreign
 
 

@@ -168,6 +168,7 @@ def test_the_folder_follows_the_search_but_not_its_size(plan):
         ("search=default hydra.sweeper.direction=[minimize,maximize]", "one entry for each objective"),
         ("search=default hydra.sweeper.sampler.sed=1", "sed"),
         ("search=default hydra/launcher=basic", "a process for each job"),
+        ("search=default reward=preference reward.teacher=human", "label every trial"),
         ("search=default seed=1,1", "different whole numbers"),
         ("hydra.sweeper.n_trials=3", "nothing to search"),
         (

@@ -75,6 +75,15 @@ def test_without_a_login_the_run_is_logged_offline_and_reads_back_whole(tmp_path
     assert len(list(tmp_path.glob("wandb/offline-run-*/files/media/videos/**/*.mp4"))) == 2
 
 
+def test_a_searchs_trials_are_one_group(tmp_path, server):
+    sweeper = "hydra.sweeper.n_trials=2 hydra.sweeper.confirm_trials=0 hydra.sweeper.study_name=mine"
+    done = command(f"-m {JOB} algo.gamma=interval(0.9,1) {sweeper} hydra.sweep.dir={tmp_path}", env=server.env)
+    assert done.returncode == 0 and server.requests == []
+    for number in (0, 1):
+        (run,) = [line for line in read_back(tmp_path / "trials" / str(number)).splitlines() if "run_group" in line]
+        assert '"mine"' in run and f"trial {number}, seed 0" in run
+
+
 def test_with_a_key_the_run_goes_online_and_the_key_stays_out_of_the_folder(tmp_path, server):
     key = "k" * 40
     done = command(f"{JOB} hydra.run.dir={tmp_path}", env=server.env | {"WANDB_API_KEY": key})

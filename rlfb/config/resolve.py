@@ -131,6 +131,8 @@ class ResolvingLoader(ConfigLoaderImpl):
     def load_configuration(
         self, config_name: str | None, overrides: list[str], run_mode: RunMode, *args: Any, **kwargs: Any
     ) -> DictConfig:
+        # Sent to a job, this loader would read presets from its own stale copy of Hydra's config store.
+        self.repository.initialize_sources(self.config_search_path)
         parsed = parse(overrides)
         if run_mode == RunMode.RUN and (searches := [o.input_line for o in parsed if o.key_or_group == "search"]):
             raise ConfigError(f"{searches[0]} runs many jobs. Add -m.")

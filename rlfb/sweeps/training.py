@@ -17,7 +17,7 @@ from rlfb.config.validate import Checked, validate
 from rlfb.data.folder import Result, RunFolder
 from rlfb.data.nested import dotted, flatten, merged, unflatten
 from rlfb.data.search import Direction
-from rlfb.errors import RlfbError
+from rlfb.errors import ConfigError, RlfbError
 from rlfb.protocols import TRUE_REWARD
 from rlfb.reports.runs import read_curves
 from rlfb.sweeps.job import INCIDENTAL, MARK
@@ -61,6 +61,11 @@ class Training(Problem):
 
     def begin(self, defaults: View, searched: set[str]) -> None:
         values, checked = defaults.values, self._checked
+        if people := [c.choice for c in checked.chosen if getattr(c.component.factory, "watches", False)]:
+            raise ConfigError(
+                f"With {people[0]}, people would have to label every trial. Collect labels once, then search with "
+                "reward.labels=RUN reward.n_queries=0, or over `rlfb fit-reward`."
+            )
         self._plugins = values["plugins"]
         self.notice = checked.task.notice
         if condition := values["condition"]:

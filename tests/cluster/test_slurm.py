@@ -7,6 +7,7 @@ import subprocess
 import optuna
 from helpers import DIAL, QUICK, RUN, command, wait_until
 
+from rlfb.data.folder import RunFolder
 from rlfb.data.search import read_search
 
 SLURM = f"-m {QUICK} {DIAL} eval.every=4 hydra/launcher=submitit_slurm hydra.sweeper.n_jobs=2"
@@ -34,6 +35,12 @@ def test_a_grid_is_a_job_array_whose_failed_job_spares_the_rest(tmp_path):
     assert done.returncode == 1 and "the dial broke" in done.stdout
     statuses = [json.loads(path.read_text())["status"] for path in sorted(tmp_path.glob("*/result.json"))]
     assert sorted(statuses) == ["completed"] * 2 + ["failed"] * 2
+
+
+def test_each_job_gets_its_own_preset(tmp_path):
+    grid = f"-m {QUICK} env.id=Pendulum-v1 algo=ppo,sac total_timesteps=8 hydra/launcher=submitit_slurm"
+    assert command(f"{grid} hydra.sweep.dir={tmp_path}").returncode == 0
+    assert [RunFolder(tmp_path / job).read_config()["algo"]["gamma"] for job in "01"] == [0.95, 0.98]
 
 
 def test_a_search_on_postgres_prunes_confirms_and_keeps_the_password_to_itself(tmp_path):

@@ -111,6 +111,9 @@ class PreferenceSettings(ModelSettings):
 
     def unused(self, task: Any) -> dict[str, str]:
         later = ("initial_fraction", "schedule", "last_round_at")
+        if not self.n_queries:
+            asking = ("n_rounds", "window", "fragment_length", "query", "query_kwargs", "fragmenter", "teacher_kwargs")
+            return dict.fromkeys((*later, *asking), "there are no queries")
         return dict.fromkeys(later, "there is only one round") if self.n_rounds == 1 else {}
 
     def plan(self, total_timesteps: int, n_envs: int) -> Schedule:
