@@ -91,6 +91,11 @@ def test_a_bad_row_is_named_and_nothing_is_imported(blank, tmp_path, capsys, row
     assert "line 3" in error and cause in error and not blank.answers()
 
 
+def test_a_name_that_begins_like_a_comment_is_a_row(blank, tmp_path):
+    (tmp_path / "a.csv").write_text("participant,pair,choice\n# checked, twice\n#3,0,first\n")
+    assert labels("import", tmp_path, tmp_path / "a.csv") == 0 and blank.answers()[0].participant == "#3"
+
+
 def test_an_import_changes_an_answer_only_when_told_to(blank, tmp_path, capsys):
     blank.answer([(0, Choice.FIRST)], "oracle", True)
     (tmp_path / "a.jsonl").write_text('{"pair": 1, "choice": "tie"}\n\n{"pair": 0, "choice": "second"}\n')

@@ -36,6 +36,10 @@ def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
+def _is_comment(row: list[str], n_columns: int) -> bool:
+    return row[0].startswith("#") and (len(row) != n_columns or not any(row[1:]))
+
+
 def read_text(path: Path) -> str:
     return str(charset_normalizer.from_path(path).best() or "")
 
@@ -63,7 +67,7 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
                 return [
                     Row(f"{path}, line {number}", {name: "".join(row[at : at + 1]) for name, at in places.items()})
                     for number, row in lines[i + 1 :]
-                    if any(row) and row != cells and not row[0].startswith("#")
+                    if any(row) and row != cells and not _is_comment(row, len(cells))
                 ]
     missing = [name for name, key in zip(columns, wanted, strict=True) if key not in nearest]
     raise RlfbError(f"{path} has no column called {', '.join(missing)}. It needs: {', '.join(columns)}.")
