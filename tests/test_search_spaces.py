@@ -140,6 +140,14 @@ def test_each_condition_has_a_study_and_a_key_may_matter_in_only_one(plan):
     ]
 
 
+def test_a_command_for_hydras_own_optuna_sweeper(plan):
+    sweeper = "hydra/sweeper=optuna hydra/sweeper/sampler=random hydra.sweeper.sampler.seed=3"
+    sweeper += " hydra.sweeper.direction=minimize"
+    (study,) = plan(f"{CARTPOLE} {sweeper} +hydra.sweeper.params.algo.n_epochs=range(2,8) algo.gamma=0.9,0.99").studies
+    assert isinstance(study.sampler(0), optuna.samplers.RandomSampler)
+    assert (study.space.keys, study.objectives) == ({"algo.n_epochs", "algo.gamma"}, {"true_return": "minimize"})
+
+
 def test_the_folder_follows_the_search_but_not_its_size(plan):
     search = f"{CARTPOLE} algo.gamma=interval(0.9,1)"
     first = plan(search).default_folder

@@ -22,9 +22,10 @@ class Row(NamedTuple):
     cells: dict[str, str]
 
     def whole_number(self, column: str) -> int:
-        if not (match := re.fullmatch(r"'?([+-]?\d{1,18})([.,]0{0,2})?", self.cells[column].replace("\u2212", "-"))):
+        text = self.cells[column].removeprefix("'").replace("\u2212", "-").replace(",", ".")
+        if not re.fullmatch(r"[+-]?(\d{1,15}(\.0{0,2})?|\d(\.\d+)?[eE]\+?0?\d)", text) or float(text) % 1:
             raise RlfbError(f"{self.where}: {column} is {self.cells[column]!r}, but should be a whole number.")
-        return int(match[1])
+        return int(float(text))
 
     def text(self, column: str) -> str:
         """Without the apostrophe that `write_table` adds."""

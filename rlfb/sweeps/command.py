@@ -11,10 +11,11 @@ from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
 
 from rlfb.config.resolve import make_hydra, parse
+from rlfb.data.folder import new_folder
 from rlfb.errors import ConfigError
 from rlfb.sweeps.job import sweep_job
 from rlfb.sweeps.processes import Processes
-from rlfb.sweeps.settings import as_overrides, is_local, take_settings
+from rlfb.sweeps.settings import as_overrides, is_local, settle_folder, take_settings
 from rlfb.sweeps.sweeper import merge
 from rlfb.training.launch import is_resume
 
@@ -26,6 +27,8 @@ def sweep(overrides: Sequence[str], config_dir: str | Path | None = None) -> Non
     hydra = make_hydra(config_dir)
     try:
         config = hydra.compose_config("config", list(overrides), RunMode.MULTIRUN)
+        if not config.hydra.sweeper._target_.endswith(".RlfbSweeper"):
+            settle_folder(config, new_folder("sweep"))
         context = HydraContext(hydra.config_loader, Callbacks(config))
         sweeper = Plugins.instance().instantiate_sweeper(hydra_context=context, task_function=sweep_job, config=config)
         sweeper.sweep(list(config.hydra.overrides.task))
@@ -64,5 +67,4 @@ def search_fit(sources: Sequence[Path], overrides: Sequence[str], out: Path | No
     with ExitStack() as cleanup:
         fit = Fit(sources, typed_values([str(o.input_line) for o in fixed]), cleanup)
         search = Search([Fitting(fit, name, sources, fixed, processes) for name in fit.sets], sweeps, settings)
-        folder = search.default_folder if config.hydra.sweep.dir == "auto" else Path(config.hydra.sweep.dir)
-        search.run(out or folder, processes.n_jobs, processes)
+        search.run(out or settle_folder(config, search.default_folder), processes.n_jobs, processes)

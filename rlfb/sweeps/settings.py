@@ -1,5 +1,6 @@
 """The keys under `hydra.sweeper`. Defaults and their meanings are in `conf/hydra/sweeper/rlfb.yaml`."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from hydra.core.override_parser.types import Override
@@ -65,6 +66,15 @@ def take_settings(config: DictConfig) -> SweeperSettings:
             raise ConfigError(f"{key}={n_jobs} should be at least 1, or null for one per core.")
     settings.n_jobs = settings.n_jobs or launcher_jobs
     return settings
+
+
+def settle_folder(config: DictConfig, default: Path) -> Path:
+    """The sweep's folder, from now on the same for every job."""
+    hydra = config.hydra
+    folder = default if hydra.sweep.dir == "auto" else Path(hydra.sweep.dir).expanduser()
+    hydra.sweep.dir = str(folder)
+    hydra.overrides.hydra.append(f"hydra.sweep.dir={as_override(str(folder))}")
+    return folder
 
 
 def is_local(config: DictConfig) -> bool:

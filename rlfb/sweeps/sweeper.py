@@ -13,14 +13,14 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
-from rlfb.config.resolve import as_override, parse
+from rlfb.config.resolve import parse
 from rlfb.data.folder import new_folder
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.reports.command import print_comparison
 from rlfb.sweeps.grid import Grid
 from rlfb.sweeps.job import quietly
 from rlfb.sweeps.processes import Processes, start_fork_server
-from rlfb.sweeps.settings import SweeperSettings, as_overrides, is_local, take_settings
+from rlfb.sweeps.settings import SweeperSettings, as_overrides, is_local, settle_folder, take_settings
 
 CLUSTER_JOBS = 4
 _ALWAYS_APART = ("condition", "experiment", "hyperparams", "env", "env.id")
@@ -54,11 +54,7 @@ class _Sweep:
             start_fork_server()
 
     def launcher(self, default_folder: Path, function: TaskFunction, n_jobs: int) -> tuple[Launcher, Processes | None]:
-        """Settles the folder for every job."""
-        hydra = self.config.hydra
-        self.folder = default_folder if hydra.sweep.dir == "auto" else Path(hydra.sweep.dir).expanduser()
-        hydra.sweep.dir = str(self.folder)
-        hydra.overrides.hydra.append(f"hydra.sweep.dir={as_override(str(self.folder))}")
+        self.folder = settle_folder(self.config, default_folder)
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=self.context, task_function=function, config=self.config
         )
