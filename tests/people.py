@@ -33,6 +33,11 @@ def serving(arguments, log):
         process.wait()
 
 
+def has_evaluated(folder):
+    """Then the first round has been filmed."""
+    return (folder / "metrics.csv").exists() and "eval/" in (folder / "metrics.csv").read_text()
+
+
 def queue(client, participant="ann", **more):
     return client.post("/api/queue", json={"participant": participant, **more}).raise_for_status().json()
 

@@ -18,7 +18,7 @@ import pytest
 from helpers import QUICK, metrics, resume, train, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
-from people import answer, better_side, put, queue, serving
+from people import answer, better_side, has_evaluated, put, queue, serving
 
 import rlfb
 from rlfb.data.clips import REPLAY_ACTIONS, REPLAY_SEED, Choice, Span
@@ -55,7 +55,7 @@ def stopped(tmp_path_factory):
     """Interrupted while it waited for its first 12 labels."""
     folder = tmp_path_factory.mktemp("stopped") / "run"
     with training(folder) as (process, client):
-        wait_until(lambda: queue(client)["training"] == "waiting")
+        assert wait_until(lambda: has_evaluated(folder)) and queue(client)["training"] == "waiting"
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
     return folder

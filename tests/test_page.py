@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from helpers import QUICK, train, wait_until
-from people import better_side, chromium, queue, serving
+from people import better_side, chromium, has_evaluated, serving
 from playwright.sync_api import expect
 
 from rlfb.cli import main
@@ -40,9 +40,9 @@ def stopped(tmp_path_factory):
     more = ["reward.n_queries=8", "reward.n_rounds=1", "reward.teacher_kwargs.instruction='<b>Up</b> is good'"]
     with serving([*PENDULUM.split(), *more, f"hydra.run.dir={folder}"], folder.with_suffix(".log")) as (
         process,
-        client,
+        _,
     ):
-        wait_until(lambda: queue(client)["training"] == "waiting")
+        wait_until(lambda: has_evaluated(folder))
         process.send_signal(signal.SIGINT)
         process.wait(60)
     return folder

@@ -23,7 +23,7 @@ from playwright.sync_api import Page, sync_playwright
 from rlfb.data.clips import Clip
 from rlfb.data.labels import TRACE, LabelStore
 
-TASKS = {"Pendulum": "env=gym env.id=Pendulum-v1", "FindCave": "env=minerl_findcave"}
+TASKS = {"Pendulum": "env=gym env.id=Pendulum-v1", "FindCave": "env=minerl_findcave total_timesteps=128000"}
 SECONDS_A_PAIR = 0.4
 N_PEOPLE, N_LABELS = 20, 10_000
 # From the key going down to both clips of another pair having shown a frame while playing.
@@ -54,7 +54,7 @@ def serving(arguments: list[str]) -> Iterator[tuple[subprocess.Popen[str], str]]
 
 
 def teach(page: Page, task: str, folder: Path, seed: int) -> list[object]:
-    """The default command, with answers from true returns. Presses count if the next pair exists."""
+    """With answers from true returns. Presses count if the next pair exists."""
     overrides = f"{TASKS[task]} reward=preference reward.teacher=human seed={seed} hydra.run.dir={folder}"
     start, delays, who = time.perf_counter(), [], {"participant": "script"}
     with serving(["train", *overrides.split()]) as (process, link), httpx.Client(base_url=link, timeout=60) as client:

@@ -33,7 +33,7 @@ def measure(folder: Path) -> Iterator[list[object]]:
     sweep = ["-m", "experiment=navigation", f"condition={','.join(CONDITIONS)}", "total_timesteps=32000"]
     watch([*sweep, "wandb.mode=disabled", f"hydra.sweep.dir='{folder / 'real'}'"], folder)
     rng = np.random.default_rng(0)
-    for n_runs, n_groups in ((12, 4), (500, 4), (500, 100), (5000, 4)):
+    for n_runs, n_groups in ((12, 4), (500, 4), (500, 100), (2000, 4)):
         runs = folder / f"{n_runs}_{n_groups}"
         for i in range(n_runs):
             copy_run(folder / "real" / str(i % 4), runs / str(i), i // n_groups, (1 + i % n_groups // 4) / 1000, rng)

@@ -42,19 +42,20 @@ class Person(Teacher):
 
     def serve(self, store: LabelStore, n_queries: int, stage: Stage, name: str) -> None:
         host, wait = self.context.host, self.settings.wait
-        self.offer(store, n_queries)
-        host.meanwhile()
-        self.collect(store, n_queries)
 
         def n_open() -> int:
             is_released = store.about().get("released", 0) >= n_queries
             return 0 if is_released or host.is_stopping() else n_queries - store.counts(n_queries)["answered"]
 
-        if not (wait == "each" or stage in wait.split("_and_")) or not (waiting := n_open()):
+        if waiting := n_open() if wait == "each" or stage in wait.split("_and_") else 0:
+            host.say(f"Waiting for {waiting} label{'s' * (waiting > 1)} at {self.where}")
+            store.set_about({"waiting_for": n_queries})
+        self.offer(store, n_queries)
+        host.meanwhile()
+        self.collect(store, n_queries)
+        if not waiting:
             return
-        host.say(f"Waiting for {waiting} label{'s' * (waiting > 1)} at {self.where}")
-        store.set_about({"waiting_for": n_queries})
-        answered_at = time.monotonic()
+        waiting, answered_at = n_open(), time.monotonic()
         while waiting:
             time.sleep(SECONDS_BETWEEN_LOOKS)
             self.collect(store, n_queries)

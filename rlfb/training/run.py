@@ -151,6 +151,7 @@ class _Run:
     def _meanwhile(self) -> None:
         """In the middle of a rollout, where a stop must wait for the boundary."""
         with suppress(_Stop):
+            self._stop_if_asked()
             self._catch_up_on_start()
 
     def _catch_up_on_start(self) -> None:

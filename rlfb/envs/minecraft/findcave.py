@@ -18,7 +18,7 @@ class FindCaveSettings(VoxelSettings):
 class FindCave(Task):
     backend = "voxel"
     headline = "success_rate"
-    instruction = "The player should find a cave, go in and stay there. Which clip is closer to that?"
+    instruction = "Which player is closer to being inside a cave? Caves are grey stone; black dents are not caves."
     holds_last_state = True
     capabilities = (TRUE_REWARD, MINERL_ACTIONS, SCRIPTED_PLAYER)
     notice = "This is not Minecraft: FindCave is running in rlfb's own small voxel world (env.backend=voxel)."
