@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 import optuna
 import psutil
-from common import print_table, watch
+from common import REPORT_SEEDS, print_table, watch
 
 from rlfb.data.folder import RunFolder
 from rlfb.data.search import read_search
@@ -59,11 +59,10 @@ def score_all(study: Study, jobs: list[tuple[Values, int, Path]]) -> list[float]
 
 
 def peer(study: Study, seed: int, folder: Path) -> tuple[Finished, float]:
-    """Hydra's Optuna sweeper and its TPE settings. Unlike that one, it too begins with the defaults."""
+    """As Hydra's Optuna sweeper works, with its TPE settings, over the same space."""
     start, finished = cpu_seconds(), []
     sampler = optuna.samplers.TPESampler(seed=seed, multivariate=False, constant_liar=False)
     theirs = optuna.create_study(direction="maximize", sampler=sampler)
-    theirs.enqueue_trial({d.name: d.param(value) for d, value in study.space.held_defaults()})
     for _ in range(PEER_TRIALS // N_JOBS):
         batch = {trial.number: study.space.sample(trial) for trial in [theirs.ask() for _ in range(N_JOBS)]}
         scores = score_all(study, [(values, seed, folder / f"peer_{n}") for n, values in batch.items()])
@@ -138,7 +137,7 @@ def cost(n_trials: int) -> Iterator[list[object]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=[*TASKS, "cost"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=REPORT_SEEDS)
     parser.add_argument("--trials", type=int, default=500, help="for cost")
     arguments = parser.parse_args()
     if arguments.part == "cost":

@@ -29,7 +29,7 @@ from rlfb.sweeps.slots import Step, Work
 from rlfb.sweeps.space import Space
 from rlfb.sweeps.storage import claim
 
-KEEP_ONE_IN = 3
+KEEP_ONE_IN = 2
 _STATES = {"RUNNING": "running", "COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
 
 

@@ -14,7 +14,7 @@ objective: null # a final metric, labels, env_steps or wall_seconds, or a list o
 direction: null # maximize or minimize, or a list of them; null is each metric's own
 n_seeds: 1 # a trial's score is the mean over this many runs; seed=a,b,c names them instead
 pruner: halving # or median, or null
-warmup: 0.2 # the share of a run before which it is never pruned
+warmup: 0.3 # the share of a run before which it is never pruned
 confirm_trials: 3 # this many of the best are run again, beside the defaults; 0 skips that
 confirm_seeds: 3 # on this many fresh seeds each
 
