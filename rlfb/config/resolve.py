@@ -228,12 +228,14 @@ class _Resolution:
     def _with_own_task(self, probe: DictConfig, file: dict[str, Any]) -> DictConfig:
         """A hyperparams file can describe a whole run. Its env and reward are taken unless others are chosen."""
         own = {group: file[group] for group in _DEFAULT_CHOICES if isinstance(file.get(group), dict)}
+        if not own:
+            return probe
         chosen = {group: probe.hydra.runtime.choices[group] for group in _DEFAULT_CHOICES}
         for group, section in own.items():
             if group not in self.choices and chosen[group] == _DEFAULT_CHOICES[group] and "name" in section:
                 chosen[group] = self.choices[group] = str(section["name"])
         self._check_choices()
-        return self._with_experiment(self.choices, presets.combine([own], chosen)) if own else probe
+        return self._with_experiment(self.choices, presets.combine([own], chosen))
 
     def compose(self, run_mode: RunMode) -> DictConfig:
         plugins = self._load_plugins()

@@ -96,7 +96,7 @@ def _installed_versions() -> dict[str, str]:
 
 
 def _load_yaml(data: bytes) -> Any:
-    """With libyaml, which is ten times as fast as PyYAML's own parser, but recurses without a limit."""
+    """With libyaml, which is faster than PyYAML's own parser, but recurses without a limit."""
     depth = 0
     for event in yaml.parse(data, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

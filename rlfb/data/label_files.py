@@ -193,6 +193,6 @@ def copy_labels(source: Path, target: Path) -> None:
             partial.unlink(missing_ok=True)
             with closing(LabelStore(partial, spaces_of(next(iter(by_store))))) as copy:
                 for store, answers in by_store.items():
-                    numbers = {old: len(copy) + i for i, old in enumerate(dict.fromkeys(a.query for a in answers))}
+                    numbers = {old: new for new, old in enumerate(dict.fromkeys(a.query for a in answers), len(copy))}
                     copy.ask((store.query(old)[1:] for old in numbers), 0)
                     copy.put(answer._replace(query=numbers[answer.query]) for answer in answers)

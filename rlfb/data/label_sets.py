@@ -68,7 +68,7 @@ def read_store(store: LabelStore) -> dict[str, LabelSet]:
             raise RlfbError(f"{store.path} is damaged: {answer.condition!r} cannot be a condition's name.")
         found = sets.setdefault(answer.condition, LabelSet(spaces_of(store), [], set()))
         found.labels.append(blank(answer.query)._replace(choice=answer.choice, participant=answer.participant or None))
-        found.teachers.add(answer.teacher + " (simulated)" * answer.simulated)
+        found.teachers.add(answer.taught_by)
     return sets
 
 

@@ -71,6 +71,10 @@ class Answer(NamedTuple):
     def key(self) -> tuple[int, str, str]:
         return self.query, self.participant, self.condition
 
+    @property
+    def taught_by(self) -> str:
+        return self.teacher + " (simulated)" * self.simulated
+
     def row(self) -> tuple[Any, ...]:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         return self.query, Choice(self.choice).value, *self[2:-1], self.answered_at or now

@@ -61,9 +61,12 @@ def make_app(store: LabelStore, token: str | None, is_training: bool) -> FastAPI
     async def store_failed(request: Request, error: Exception) -> Response:
         return JSONResponse({"detail": f"The label store failed: {error}"}, 503)
 
-    def slot_of(pair: int, condition: str) -> Slot:
+    def check_condition(condition: str) -> None:
         if condition not in desk.views:
             raise HTTPException(422, f"The condition should be one of {list(desk.views)}.")
+
+    def slot_of(pair: int, condition: str) -> Slot:
+        check_condition(condition)
         _found(store.film(pair, 0, TRACE), f"pair {pair}")
         return Slot(pair, condition)
 
@@ -88,8 +91,8 @@ def make_app(store: LabelStore, token: str | None, is_training: bool) -> FastAPI
     @app.post("/api/queue")
     async def queue(body: QueueRequest) -> Queue:
         """A participant's next pairs. The first call enrols them."""
-        if body.condition not in (None, *desk.views):
-            raise HTTPException(422, f"The condition should be one of {list(desk.views)}.")
+        if body.condition is not None:
+            check_condition(body.condition)
         own, facts, is_run = store.answers(body.participant), store.about(), desk.kind == "run"
         slots = desk.upcoming(body.participant, own, body.condition, body.count)
         answered = store.n_answered() if is_run else len(own)

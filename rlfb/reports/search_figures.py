@@ -24,13 +24,9 @@ def _figure(height: float = 2.9) -> tuple[Figure, Axes]:
 
 
 def _last_score(trial: TrialRecord, i: int) -> float | None:
-    return (
-        trial.scores[i]
-        if trial.scores
-        else trial.curve[max(trial.curve)]
-        if trial.state == "pruned" and trial.curve
-        else None
-    )
+    if trial.scores:
+        return trial.scores[i]
+    return trial.curve[max(trial.curve)] if trial.state == "pruned" and trial.curve else None
 
 
 def _scatter(axes: Axes, study: StudyRecord, x_of: dict[int, float], i: int) -> None:

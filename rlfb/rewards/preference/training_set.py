@@ -37,7 +37,7 @@ def read_seeds(source: str, folder: Path, model: RewardModel, encoder: Any) -> t
                 raise RlfbError(f"reward.labels={source} has the {name} {theirs}, but this env has {ours}.")
         answers = store.answers()
         pairs = Pairs.of(model, ((prepared(store.query(answer.query)), answer.choice) for answer in answers))
-    return pairs, {answer.teacher + " (simulated)" * answer.simulated for answer in answers}
+    return pairs, {answer.taught_by for answer in answers}
 
 
 class TrainingSet:
