@@ -1,14 +1,31 @@
 """Presets: the values in a `hyperparams` file that apply to a given env, algorithm and reward."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
+
+import yaml
 
 from rlfb.data.nested import flatten, is_under, merged
 from rlfb.errors import ConfigError, suggest
 from rlfb.protocols import CONTINUOUS, DISCRETE, IMAGES, Task
+from rlfb.registry import CONF_DIR
 
 FACTS = ("env", "env.id", "backend", "actions", "observations", "algo", "reward", "teacher")
 Facts = dict[str, list[str]]
+
+
+def shipped(name: str, hyperparams: dict[str, Any]) -> dict[str, Any]:
+    """A file that has `presets: shipped` gets those in `conf/presets/NAME`, where each topic has a file."""
+    if hyperparams.get("presets") != "shipped":
+        return hyperparams
+    return hyperparams | {"presets": _read_presets(name)}
+
+
+@cache
+def _read_presets(name: str) -> list[Any]:
+    paths = sorted((CONF_DIR / "presets" / name).glob("*.yaml"))
+    return [preset for path in paths for preset in yaml.safe_load(path.read_bytes())]
 
 
 def task_facts(task: Task) -> Facts:

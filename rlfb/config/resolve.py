@@ -255,8 +255,9 @@ class _Resolution:
             )
         chosen = probe.hydra.runtime.choices
         name = self.hyperparams_name or chosen.hyperparams
-        files = [plain(OmegaConf.load(registry.CONF_DIR / "hyperparams" / "default.yaml"))]
-        files += [plain(probe.hyperparams)] if chosen.hyperparams != "default" and "hyperparams" in probe else []
+        files = [presets.shipped("default", plain(OmegaConf.load(registry.CONF_DIR / "hyperparams" / "default.yaml")))]
+        if chosen.hyperparams != "default" and "hyperparams" in probe:
+            files.append(presets.shipped(chosen.hyperparams, plain(probe.hyperparams)))
         probe = self._with_own_task(probe, files[-1])
         chosen, facts = probe.hydra.runtime.choices, self._facts(probe)
 
