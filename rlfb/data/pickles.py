@@ -1,8 +1,8 @@
 """Reading other people's pickles as plain data. Nothing that a file names is ever imported or called."""
 
-import io
 import pickle
 from collections import OrderedDict, deque
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,13 +55,18 @@ _STAND_INS: dict[str, Any] = {
 
 
 class _PlainUnpickler(pickle.Unpickler):
+    stand_ins: Mapping[str, Any]
+
     def find_class(self, module: str, name: str) -> Any:
-        if (stand_in := _STAND_INS.get(f"{module.replace('numpy._core', 'numpy.core')}.{name}")) is None:
+        if (stand_in := self.stand_ins.get(f"{module.replace('numpy._core', 'numpy.core')}.{name}")) is None:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, but only plain data is allowed")
         # A fresh function each time: given one of our classes itself, a pickle could set its attributes.
         return lambda *arguments: stand_in(*arguments)
 
 
-def load_plain(path: Path) -> Any:
-    """Containers, numbers, text and arrays. A damaged file can raise nearly anything."""
-    return _PlainUnpickler(io.BytesIO(path.read_bytes())).load()
+def load_plain(path: Path, stand_ins: Mapping[str, Any] | None = None) -> Any:
+    """Containers, numbers, text and arrays, and any further `stand_ins`. A damaged file can raise nearly anything."""
+    with path.open("rb") as file:
+        unpickler = _PlainUnpickler(file)
+        unpickler.stand_ins = {**_STAND_INS, **(stand_ins or {})}
+        return unpickler.load()
