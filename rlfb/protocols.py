@@ -32,6 +32,7 @@ SCRIPTED_PLAYER = "a scripted player"
 FROZEN_FEATURES = "a policy with a frozen trunk"
 REWARD_LEARNER = "an algorithm that learns from rewards"
 AUXILIARY_LOSSES = "an algorithm that takes auxiliary losses"
+LOG_PROBABILITIES = "a stochastic policy without memory (sac, or ppo with the standard policy)"
 
 FEATURES = "features"
 """The extra under which a policy records what its frozen image encoder made of `obs`."""
@@ -164,6 +165,9 @@ class Agent(Protocol):
     def add_loss(self, name: str, weight: float, loss: Callable[[Any], torch.Tensor]) -> None:
         """Add `weight * loss(minibatch)` to every update. Needs `AUXILIARY_LOSSES`."""
 
+    def log_prob(self, batch: Transitions) -> np.ndarray:
+        """log pi(action | obs) for each transition. Needs `LOG_PROBABILITIES`."""
+
 
 class Host(NamedTuple):
     """The run, as a reward that waits for a person needs it."""
@@ -189,6 +193,8 @@ class RunContext:
     scripted_play: Callable[[int, int], History] = field(kw_only=True)
     """Records the task's scripted player in so many envs of its own, for so many steps."""
     host: Host = field(default=Host(), kw_only=True)
+    part: str | None = field(default=None, kw_only=True)
+    """The reward's name if it is part of a mix, where it shares the folder with others."""
 
 
 class Reward(ABC):
@@ -196,6 +202,8 @@ class Reward(ABC):
 
     version: int = 0
     """Raise it whenever `score` changes its answers; replay buffers are then relabelled."""
+    changes_often: bool = False
+    """If so, replayed steps are scored whenever they are sampled, rather than all of them at each change."""
     ready: bool = True
     """The policy is not updated until this is true."""
     learned: bool = False

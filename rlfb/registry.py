@@ -175,7 +175,7 @@ _BUILT_IN = {
     },
     "algo": {
         "ppo": ("algos.ppo:PPO", "Proximal policy optimisation; any actions; standard and VPT policies"),
-        "sac": ("algos.off_policy:SAC", "Soft actor-critic; continuous actions"),
+        "sac": ("algos.sac:SAC", "Soft actor-critic; continuous actions"),
         "td3": ("algos.td3:TD3", "Twin delayed DDPG; continuous actions"),
         "dqn": ("algos.off_policy:DQN", "Deep Q-learning; discrete actions"),
         "bc": ("algos.bc:BC", "Behaviour cloning of a scripted player or of another run's policy"),
@@ -183,6 +183,8 @@ _BUILT_IN = {
     "reward": {
         "env": ("rewards.env:EnvReward", "The env's own reward"),
         "preference": (f"{_PREFERENCE}.reward:PreferenceReward", "A reward learned from comparisons of clips"),
+        "gail": ("rewards.adversarial.reward:GAIL", "Imitate demonstrations, against a discriminator"),
+        "airl": ("rewards.adversarial.reward:AIRL", "The same, learning a reward that other runs can use"),
         "fixed": ("rewards.fixed:FixedReward", "A stored reward model that does not change"),
         "balanced": ("rewards.balanced:Balanced", "The env's reward, balanced against a condition's reward model"),
         "mix": ("rewards.mix:Mix", "A weighted sum of other rewards"),
@@ -209,6 +211,7 @@ _BUILT_IN = {
         "standard": (f"{_PREFERENCE}.nets:StandardNet", "An MLP, with a small CNN for each image"),
         "features": (f"{_PREFERENCE}.nets:FeatureNet", "An MLP on the features of the policy's frozen trunk"),
         "dropout_mlp": (f"{_PREFERENCE}.nets:DropoutNet", "The navigation study's MLP, with dropout"),
+        "di_engine": ("rewards.adversarial.nets:DIEngineNet", "DI-engine's discriminators, for vectors and for Atari"),
         "imitation_basic": (f"{_PREFERENCE}.imitation_nets:BasicNet", "imitation's BasicRewardNet"),
         "imitation_cnn": (f"{_PREFERENCE}.imitation_nets:CnnNet", "imitation's CnnRewardNet"),
     },

@@ -17,7 +17,7 @@ from rlfb.policies.actor import Actor, build_actor
 from rlfb.policies.sb3 import Activation
 from rlfb.policies.view import View
 from rlfb.protocols import Envs, Metrics, Player, Task
-from rlfb.registry import Settings, around
+from rlfb.registry import FullPath, Settings, around
 
 Share = Annotated[float, Field(ge=0, le=1)]
 GAMMAS = "interval(0.9, 0.999)"
@@ -30,6 +30,7 @@ class AlgoSettings(Settings):
     net_arch: list[PositiveInt]
     activation: Activation
     normalize_observations: bool
+    init: FullPath | None = None
 
     def search_space(self) -> dict[str, str]:
         widths = [[max(int(width * factor), 1) for width in self.net_arch] for factor in (0.5, 1, 2)]

@@ -15,7 +15,7 @@ STEPS_PER_PASS = 8192
 
 class Feed:
     def __init__(self, task: Task, history: History, reward: Reward, gamma: float, relabel: bool) -> None:
-        self.history, self.reward, self.relabel = history, reward, relabel
+        self.history, self.reward, self.relabel = history, reward, relabel and not reward.changes_often
         self._has_true_reward = TRUE_REWARD in task.capabilities
         # An episode that is ended in a state which holds earns that state's reward for ever.
         self._last_step_weight = 1 / (1 - gamma) if task.holds_last_state else 1.0
@@ -43,18 +43,25 @@ class Feed:
             batch = self.history.at(*index)
             scores, parts = self.reward.breakdown(batch)
             scores = np.asarray(scores, np.float32)
-            if scores.shape != (len(batch),) or not np.isfinite(scores).all():
-                got = f"shape {scores.shape}" if scores.shape != (len(batch),) else "NaN or infinity"
-                raise RlfbError(
-                    f"The reward must give one finite number for each of {len(batch)} steps, but gave {got}."
-                )
-            weights = np.where(batch.terminated, self._last_step_weight, 1).astype(np.float32)
-            self.history.write(SCORE, *index, scores * weights)
+            self.history.write(SCORE, *index, self._as_paid(scores, batch))
             if count:
                 named = {"learned_return" if self.reward.learned else "training_return": scores}
                 named |= {"true_return": batch.env_reward} if self._has_true_reward else {}
                 named |= {f"return_of_{name}": values for name, values in parts.items()}
                 self._count_episodes(batch, named | {"episode_length": np.ones(len(batch))})
+
+    def _as_paid(self, scores: np.ndarray, batch: Transitions) -> np.ndarray:
+        terminated = batch.terminated
+        if scores.shape != terminated.shape or not np.isfinite(scores).all():
+            got = f"shape {scores.shape}" if scores.shape != terminated.shape else "NaN or infinity"
+            raise RlfbError(f"The reward must give one finite number for each of {len(batch)} steps, but gave {got}.")
+        return scores * np.where(terminated, self._last_step_weight, 1).astype(np.float32)
+
+    def current_scores(self, replayed: Transitions) -> np.ndarray:
+        """What steps of the history earn now."""
+        if self.reward.changes_often:
+            return self._as_paid(np.asarray(self.reward.score(replayed), np.float32), replayed)
+        return replayed.columns[SCORE]
 
     def _count_episodes(self, batch: Transitions, named: dict[str, np.ndarray]) -> None:
         n_envs = self.history.n_envs

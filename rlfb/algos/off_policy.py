@@ -1,4 +1,4 @@
-"""Stable-Baselines3's off-policy loop, SAC and DQN, on a replay buffer that is a view of the run's history."""
+"""Stable-Baselines3's off-policy loop and its DQN, on a replay buffer that is a view of the run's history."""
 
 import math
 from typing import Annotated, Any, ClassVar, Literal
@@ -7,7 +7,7 @@ import numpy as np
 import stable_baselines3
 import torch
 from gymnasium import spaces
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.type_aliases import RolloutReturn
@@ -15,7 +15,7 @@ from stable_baselines3.common.type_aliases import RolloutReturn
 from rlfb.algos.base import GAMMAS, AlgoContext, AlgoSettings, SB3Algorithm, Share
 from rlfb.algos.replay import Replay
 from rlfb.policies.sb3 import SB3Actor
-from rlfb.protocols import CONTINUOUS, DISCRETE, REWARD_LEARNER
+from rlfb.protocols import DISCRETE, REWARD_LEARNER
 from rlfb.registry import around
 
 
@@ -43,7 +43,7 @@ class OffPolicySettings(AlgoSettings):
         }
 
     def for_sb3(self, action_space: spaces.Space) -> dict[str, Any]:
-        ours = {"lr_schedule", "net_arch", "activation", "normalize_observations"}
+        ours = {"lr_schedule", "net_arch", "activation", "normalize_observations", "init"}
         return self.model_dump(exclude=ours) | {"learning_rate": self.learning_rate_at}
 
 
@@ -71,10 +71,13 @@ class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
         self.replay_buffer = Replay(self.recorder, settings.buffer_size, n_steps, self.gamma, self.device)  # type: ignore[assignment]
         self._setup_model()
         self.action_space.seed(context.seed)
+        self._acts_at_once = settings.init is not None
 
     def collect_rollouts(self, env: Any, callback: Any, train_freq: Any, *args: Any, **kwargs: Any) -> RolloutReturn:
         steps_left = math.ceil((self._total_timesteps - self.num_timesteps) / self.n_envs)
         train_freq = train_freq._replace(frequency=min(train_freq.frequency, steps_left))
+        if self._acts_at_once:  # rather than at random, until learning starts
+            kwargs["learning_starts"] = 0
         outcome = super().collect_rollouts(env, callback, train_freq, *args, **kwargs)
         self.feed.catch_up()
         return outcome
@@ -111,26 +114,6 @@ class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
             tensor.detach().copy_(state["tensors"][name])
         self.action_space.np_random.bit_generator.state = state["action_rng"]
         return super().load_state_dict(state)
-
-
-class SACSettings(OffPolicySettings):
-    ent_coef: NonNegativeFloat | Annotated[str, Field(pattern=r"^auto(_\d*\.?\d*[1-9]\d*\.?\d*)?$")]
-    target_entropy: float | Literal["auto"]
-    target_update_interval: PositiveInt
-
-    def search_space(self) -> dict[str, str]:
-        return super().search_space() | {"ent_coef": "choice(auto_0.05, auto_0.2, auto)"}
-
-    def unused(self, task: Any) -> dict[str, str]:
-        return {} if isinstance(self.ent_coef, str) else {"target_entropy": "ent_coef is a fixed number"}
-
-
-class SAC(OffPolicy, stable_baselines3.SAC):
-    needs = (CONTINUOUS,)
-    policy_name = "sac"
-
-    def __init__(self, context: AlgoContext, settings: SACSettings) -> None:
-        super().__init__(context, settings)
 
 
 class DQNSettings(OffPolicySettings):

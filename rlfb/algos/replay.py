@@ -8,7 +8,6 @@ from gymnasium import spaces
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 from rlfb.algos.recorder import Recorder
-from rlfb.data.history import SCORE
 from rlfb.policies.view import as_tensors
 
 
@@ -23,17 +22,17 @@ class Replay:
         self.n_rows = math.ceil(size / recorder.num_envs)
 
     def sample(self, batch_size: int, env: None = None) -> ReplayBufferSamples:
-        history, view = self.recorder.feed.history, self.recorder.view
+        history, view, scores = self.recorder.feed.history, self.recorder.view, self.recorder.feed.current_scores
         start = max(history.start, history.stop - self.n_rows)
         places = np.random.randint(start * history.n_envs, history.stop * history.n_envs, batch_size)  # noqa: NPY002
         times, envs = np.divmod(places, history.n_envs)
         first = last = history.at(times, envs)
-        rewards, discounts = first.columns[SCORE], np.full(batch_size, self.gamma, np.float32)
+        rewards, discounts = scores(first), np.full(batch_size, self.gamma, np.float32)
         for _ in range(self.n_steps - 1):
             goes_on = ~last.done & (times + 1 < history.stop)
             times = times + goes_on
             last = history.at(times, envs)
-            rewards = rewards + goes_on * discounts * last.columns[SCORE]
+            rewards = rewards + goes_on * discounts * scores(last)
             discounts[goes_on] *= self.gamma
         actions = view.from_env(first.action).reshape(batch_size, -1)
         if isinstance(space := view.action_space, spaces.Box):

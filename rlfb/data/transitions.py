@@ -1,6 +1,6 @@
 """A batch of raw transitions, as named columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -72,6 +72,10 @@ class Transitions:
     @property
     def done(self) -> np.ndarray:
         return self.terminated | self.truncated
+
+    def split(self, size: int) -> Iterator["Transitions"]:
+        for start in range(0, len(self), size):
+            yield Transitions({name: column[start : start + size] for name, column in self.columns.items()})
 
     def extra(self, name: str) -> np.ndarray:
         """A named column that the env, the policy or a reward attached; it describes `obs`."""

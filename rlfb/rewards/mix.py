@@ -1,6 +1,7 @@
 """`reward=mix`."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,11 @@ class Mix(Reward):
         self.offset = settings.offset
         self.weights = {name: weight for name, weight in settings.weights.items() if weight}
         self.parts: dict[str, Reward] = {
-            name: registry.get("reward", name).build(getattr(settings, name, {}), context) for name in self.weights
+            name: registry.get("reward", name).build(getattr(settings, name, {}), replace(context, part=name))
+            for name in self.weights
         }
         self.learned = any(part.learned for part in self.parts.values())
+        self.changes_often = any(part.changes_often for part in self.parts.values())
         self.has_audience = any(part.has_audience for part in self.parts.values())
         self.taught_by = next((part.taught_by for part in self.parts.values() if part.taught_by), None)
         self.fingerprint = next((part.fingerprint for part in self.parts.values() if part.fingerprint), None)

@@ -10,7 +10,7 @@ from rlfb.data.files import load_tree, save_tree
 from rlfb.errors import RlfbError, suggest
 from rlfb.policies.actor import Actor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 POLICY_PARTS = ("env_steps", "policy", "deterministic", "evaluation", "score")
 

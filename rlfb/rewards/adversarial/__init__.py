@@ -1,0 +1,1 @@
+"""Rewards learned from demonstrations, by a discriminator: GAIL and AIRL."""

@@ -1,0 +1,201 @@
+"""`reward=gail` and `reward=airl`: the reward is what a discriminator makes of a step, and it learns in rounds."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlfb.data.history import History
+from rlfb.data.spaces import both_to_json, has_image
+from rlfb.data.transitions import Transitions
+from rlfb.errors import RlfbError
+from rlfb.policies.optimizer import FlatAdam
+from rlfb.policies.tracing import Traced
+from rlfb.protocols import LOG_PROBABILITIES, Metrics, Reward, RunContext
+from rlfb.rewards.adversarial import formulas
+from rlfb.rewards.adversarial.discriminators import Discriminator, ShapedDiscriminator
+from rlfb.rewards.adversarial.settings import AdversarialSettings, AIRLSettings, GAILSettings
+from rlfb.rewards.preference.model import FILE_NAME
+
+CALIBRATION_STEPS = 1024
+IMAGES_PER_PASS = 256
+REPORTED = ("loss", "penalty", "expert_logit", "learner_logit", "accuracy")
+
+
+class Adversarial(Reward):
+    """A terminated episode stays in an absorbing state for ever, which earns a reward like any other state.
+
+    Learners count nothing after a termination, so that state's reward is taken from every step's instead.
+    """
+
+    learned = changes_often = True
+
+    def __init__(self, context: RunContext, settings: AdversarialSettings) -> None:
+        self.context, self.settings, self.expert = context, settings, settings.read(context.task)
+        spec = both_to_json(context.task) | settings.model_dump(include={"net", "net_kwargs", "hidden_sizes"})
+        spec |= {"inputs": settings.inputs_for(self.expert), "ensemble_size": 1, "squash": False, "encoder": None}
+        self.discriminator = self._build(spec).to(context.device)
+        self.optimizer = FlatAdam(self.discriminator.parameters())
+        self._rng = np.random.default_rng([context.seed, 8])
+        example = self.discriminator.inputs(self.expert.at(np.arange(1)))
+        self._scales = [torch.ones_like(tensor[0]) for tensor in example]
+        self._has_image = has_image(context.task.observation_space)
+        traces = context.device == "cpu" and settings.net in ("standard", "di_engine") and not self._has_image
+        self._step: Callable[..., tuple[Tensor, ...]] = (
+            Traced(self._gradient, self.discriminator) if traces else self._gradient
+        )
+        self.ready, self._last_round, self._steps_seen, self._reported_at = False, 0, 0, 0
+        self._termination_rate = self._usual_baseline = self._absorbing_reward = 0.0
+        self._window = settings.window or math.inf
+
+    @abstractmethod
+    def _build(self, spec: dict[str, Any]) -> Discriminator: ...
+
+    @abstractmethod
+    def _rewards(self, inputs: list[Tensor]) -> Tensor: ...
+
+    @abstractmethod
+    def _reward_at(self, logit: float) -> float: ...
+
+    @torch.no_grad()
+    def score(self, batch: Transitions) -> np.ndarray:
+        if self._has_image and len(batch) > IMAGES_PER_PASS:
+            return np.concatenate([self.score(part) for part in batch.split(IMAGES_PER_PASS)])
+        return self._rewards(self.discriminator.inputs(batch)).cpu().numpy() - np.float32(self._absorbing_reward)
+
+    def observe(self, step: Transitions) -> None:
+        self._steps_seen += len(step)
+        share = min(len(step) / min(self._steps_seen, self._window), 1)
+        self._termination_rate += share * (np.count_nonzero(step.terminated) / len(step) - self._termination_rate)
+
+    def update(self, history: History) -> Metrics:
+        settings, steps, total = self.settings, self._steps_seen, self.context.total_timesteps
+        self._window = settings.window or history.capacity * history.n_envs
+        is_early = steps < min(settings.first_round_step, total // 2)
+        if is_early or (self.ready and steps - self._last_round < (settings.round_steps or 1)):
+            return {}
+        if not self.ready:
+            self._calibrate(history)
+        for _ in range(settings.n_updates):
+            inputs, baselines = self._draw(history, settings.batch_size)
+            blend = torch.as_tensor(self._rng.random(settings.batch_size, np.float32), device=baselines.device)
+            gradient, report = self._step(baselines, blend, *inputs, *self._scales)
+            self.optimizer.apply(gradient, settings.learning_rate)
+        self._usual_baseline += (0.05 if self.ready else 1) * (
+            baselines[settings.batch_size :].mean().item() - self._usual_baseline
+        )
+        self.ready, self._last_round, self.version = True, steps, self.version + 1
+        logit = formulas.absorbing_logit(self.expert.termination_rate, self._termination_rate)
+        self._absorbing_reward = self._reward_at(logit) if settings.absorbing else 0.0
+        if steps * 100 // total == self._reported_at:
+            return {}
+        self._reported_at = steps * 100 // total
+        self._at_each_percent()
+        numbers = dict(zip(REPORTED, report.tolist(), strict=True)) | {"absorbing_logit": logit}
+        return {f"discriminator/{name}": value for name, value in numbers.items()}
+
+    def _at_each_percent(self) -> None:
+        """Of the run."""
+
+    def _draw(self, history: History, size: int) -> tuple[list[Tensor], Tensor]:
+        """The inputs and baselines of so many of the expert's steps, and then as many of the learner's."""
+        stop = history.stop * history.n_envs
+        n_recent = int(min(stop - history.start * history.n_envs, self._window))
+        theirs, ours = (
+            self._rng.choice(n, size, replace=n < size, shuffle=False) for n in (len(self.expert), n_recent)
+        )
+        expert, learner = self.expert.at(theirs), history.at(*np.divmod(stop - 1 - ours, history.n_envs))
+        columns = {name: column for name, column in expert.columns.items() if name != "action" or column.size}
+        both = Transitions({name: np.concatenate([column, learner.columns[name]]) for name, column in columns.items()})
+        inputs = self.discriminator.inputs(both)
+        return inputs, torch.as_tensor(self.discriminator.baseline(both)).to(inputs[0])
+
+    def _calibrate(self, history: History) -> None:
+        """Once, so that the meaning of the weights does not drift."""
+        inputs, _ = self._draw(history, IMAGES_PER_PASS if self._has_image else CALIBRATION_STEPS)
+        self.discriminator.calibrate(inputs)
+        for scale, tensor in zip(self._scales, inputs, strict=True):
+            spread = tensor.std(0) if tensor.ndim <= 2 else (tensor - tensor.mean(0)).std()
+            scale.copy_(torch.where(spread > 1e-6, spread, 1.0) * (tensor.ndim > 1))
+
+    def _gradient(self, baselines: Tensor, blend: Tensor, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        """`tensors` is the inputs, then their scales. The penalty is taken between expert and learner."""
+        settings, inputs, scales = self.settings, tensors[: len(self._scales)], tensors[len(self._scales) :]
+        expert, learner = (self.discriminator(*inputs) - baselines).chunk(2)
+        loss = formulas.discriminator_loss(expert, learner, settings.epsilon)
+        penalty = torch.zeros_like(loss)
+        if settings.gradient_penalty:
+            between = [torch.lerp(*x.chunk(2), blend.view(-1, *[1] * (x.ndim - 1))) for x in inputs]
+            penalty = formulas.gradient_penalty(self.discriminator, between, scales)
+        accuracy = ((expert > 0).float() + (learner < 0)).mean() / 2
+        report = torch.stack([loss, penalty, expert.mean(), learner.mean(), accuracy]).detach()
+        return self.optimizer.gradient(loss + settings.gradient_penalty * penalty), report
+
+    _PLAIN_STATE = (
+        *("ready", "_last_round", "_steps_seen", "_reported_at", "_window"),
+        *("_termination_rate", "_usual_baseline", "_absorbing_reward"),
+    )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name.lstrip("_"): getattr(self, name) for name in self._PLAIN_STATE} | {
+            "demonstrations": self.expert.digest,
+            "weights": self.discriminator.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "scales": self._scales,
+            "rng": self._rng.bit_generator.state,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["demonstrations"] != self.expert.digest:
+            raise RlfbError(f"{self.expert.path} does not hold the demonstrations that this run began with.")
+        vars(self).update({name: state[name.lstrip("_")] for name in self._PLAIN_STATE})
+        self.discriminator.load_state_dict(state["weights"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self._scales = [scale.to(self.context.device) for scale in state["scales"]]
+        self._rng.bit_generator.state = state["rng"]
+
+
+class GAIL(Adversarial):
+    settings: GAILSettings
+
+    def __init__(self, context: RunContext, settings: GAILSettings) -> None:
+        super().__init__(context, settings)
+
+    def _build(self, spec: dict[str, Any]) -> Discriminator:
+        return Discriminator(spec)
+
+    def _rewards(self, inputs: list[Tensor]) -> Tensor:
+        return formulas.reward_of(self.discriminator(*inputs), self.settings.output, self.settings.epsilon)
+
+    def _reward_at(self, logit: float) -> float:
+        if self.settings.output == "constant":  # the control, which is paid for surviving and nothing else
+            return 0.0
+        return formulas.reward_of(torch.tensor(logit), self.settings.output, self.settings.epsilon).item()
+
+
+class AIRL(Adversarial):
+    needs = (LOG_PROBABILITIES,)
+    settings: AIRLSettings
+
+    def __init__(self, context: RunContext, settings: AIRLSettings) -> None:
+        super().__init__(context, settings)
+
+    def _build(self, spec: dict[str, Any]) -> Discriminator:
+        return ShapedDiscriminator(spec, self.context.agent.gamma, self.context.agent.log_prob)
+
+    def _rewards(self, inputs: list[Tensor]) -> Tensor:
+        return (
+            self.discriminator(*inputs) if self.settings.shaped else Discriminator.forward(self.discriminator, *inputs)
+        )
+
+    def _reward_at(self, logit: float) -> float:
+        return logit + self._usual_baseline
+
+    def _at_each_percent(self) -> None:
+        model, part = self.discriminator.model, self.context.part
+        model.offset.fill_(self._absorbing_reward)
+        model.save(self.context.folder / (f"{part}_{FILE_NAME}" if part else FILE_NAME), None)
