@@ -17,6 +17,8 @@ class OffPolicyActor(SB3Actor):
 
     def __init__(self, context: View, net_arch: list[int], activation: Activation) -> None:
         super().__init__(context, net_arch, activation, optimizer_kwargs={"fused": True})
+        # SB3 walks all layers to set their mode at every step, which takes longer than acting. These have no modes.
+        self.network.set_training_mode = lambda mode: None
 
     def act(self, obs: Obs, first: np.ndarray, state: State, deterministic: bool) -> tuple[np.ndarray, State]:
         return self.view.to_env(self.network.predict(self.view(obs), deterministic=deterministic)[0]), None
