@@ -94,7 +94,12 @@ def _record(arguments: argparse.Namespace) -> int:
 
     if arguments.out and arguments.out.suffix.lower() != ".mp4":
         raise ConfigError(f"--out {arguments.out} must end in .mp4.")
+    if arguments.demonstrations and arguments.demonstrations.exists():
+        raise ConfigError(f"{arguments.demonstrations} exists already. Choose another name, or delete it.")
     run = StoredRun(arguments.run, arguments.checkpoint, arguments.trust, arguments.seed)
+    if arguments.demonstrations:
+        print(run.demonstrate(arguments.demonstrations, arguments.episodes or 10))
+        return 0
     path = arguments.out or run.folder.videos / f"{arguments.checkpoint}_seed{run.config.eval.seed}.mp4"
     run.record(path, arguments.episodes)
     print(path)
@@ -187,9 +192,16 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = verbs.add_parser("eval", help="evaluate a run's policy")
     evaluate.set_defaults(verb=_eval)
     evaluate.add_argument("--watch", action="store_true", help="show the episodes in a window instead")
-    record = verbs.add_parser("record", help="film a run's policy")
+    record = verbs.add_parser("record", help="film a run's policy, or record it as demonstrations")
     record.set_defaults(verb=_record)
-    record.add_argument("--out", type=Path, metavar="FILE.mp4", help="default: in the run's videos folder")
+    target = record.add_mutually_exclusive_group()
+    target.add_argument("--out", type=Path, metavar="FILE.mp4", help="default: in the run's videos folder")
+    target.add_argument(
+        "--demonstrations",
+        type=Path,
+        metavar="PATH",
+        help="save 10 episodes instead, as a folder that imitation and Minari read too, or as imitation's .npz",
+    )
     for verb in (evaluate, record):
         verb.add_argument("run", metavar="RUN", help="a run folder")
         verb.add_argument("--checkpoint", default="latest", help="latest (default), best, initial or step_N")

@@ -118,6 +118,8 @@ class Task(ABC):
     holds_last_state: bool = False
     """Whether ending an episode counts as staying in its last state, rather than as earning nothing more."""
     capabilities: tuple[str, ...] = (TRUE_REWARD,)
+    overrides: str = ""
+    """Those that choose it, as typed in a shell. Validation fills this in."""
     notice: str | None = None
     """What every run must tell the user first."""
     instruction: str = "Which clip shows the better behaviour?"

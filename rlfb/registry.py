@@ -170,6 +170,7 @@ _PREFERENCE = "rewards.preference"
 _BUILT_IN = {
     "env": {
         "gym": ("envs.gym:gym_task", "Any Gymnasium env, by env.id"),
+        "atari": ("envs.atari:atari_task", "An Atari game, by env.id, with the usual preprocessing"),
         "minerl_findcave": ("envs.minecraft.findcave:FindCave", "FindCave in rlfb's voxel world (not Minecraft)"),
         "navigation": ("envs.navigation.task:Navigation", "A robot with a lidar crosses a room, past a person (2D)"),
     },

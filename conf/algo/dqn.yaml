@@ -1,5 +1,6 @@
 # Deep Q-learning. Names and meanings are Stable-Baselines3's unless explained.
 name: dqn
+init: null # a run folder or a checkpoint file, whose policy this run starts from
 learning_rate: 1.0e-3
 lr_schedule: linear # down to 0 over the run, or constant
 buffer_size: 1000000

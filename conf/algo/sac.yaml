@@ -1,5 +1,6 @@
 # Soft actor-critic. Names and meanings are Stable-Baselines3's unless explained.
 name: sac
+init: null # a run folder or a checkpoint file, whose policy this run starts from
 learning_rate: 1.0e-3
 lr_schedule: constant # or linear: down to 0 over the run
 buffer_size: 1000000

@@ -54,12 +54,17 @@ class AlgoContext:
     device: str
     load_player: Callable[[str], Player]
     """Turns a run folder into a player of its policy."""
+    start_from: Callable[[str, Actor], None]
+    """Makes a new policy act like that of a run folder."""
     restored: Actor | None = None
     """On resume, the checkpoint's policy."""
 
     def actor(self, spec: dict[str, Any], settings: AlgoSettings) -> Actor:
         view = View(self.task.observation_space, self.task.action_space, settings.normalize_observations)
-        return (self.restored or build_actor(spec, view)).to(self.device)
+        actor = (self.restored or build_actor(spec, view)).to(self.device)
+        if settings.init and not self.restored:
+            self.start_from(settings.init, actor)
+        return actor
 
     def recorder(self, actor: Actor) -> Recorder:
         return Recorder(self.envs, self.n_envs, actor.view, np.random.default_rng([self.seed, 0]))

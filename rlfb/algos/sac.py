@@ -77,7 +77,7 @@ class SAC(TwinCritics, stable_baselines3.SAC):
         gradient, logged["actor_loss"], log_prob = self._actor_step(noise, ent_coef, *batch.obs)
         self._optimizers["actor"].apply(gradient, rate)
         if tuner:
-            gradient = -(log_prob + self.target_entropy)
+            gradient = -(log_prob + float(self.target_entropy))
             logged["ent_coef_loss"] = tuner.flat * gradient
             tuner.apply(gradient, rate)
         if number % self.target_update_interval == 0:

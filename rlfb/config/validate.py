@@ -1,5 +1,6 @@
 """Refusing a configuration before anything is built, with all of its problems at once."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from omegaconf import OmegaConf
 
 from rlfb import registry
 from rlfb.config.checking import check, plain
+from rlfb.config.resolve import as_override
 from rlfb.config.schema import GROUPS, Config
 from rlfb.config.tasks import build_task
 from rlfb.data.folder import SIMULATED
@@ -81,11 +83,18 @@ class _Validation:
         return complete
 
     def task(self, section: dict[str, Any] | None) -> Task | None:
+        if section is None:
+            return None
         try:
-            return None if section is None else build_task(section)
+            task, defaults = build_task(section), registry.get("env", section["name"]).defaults
         except ConfigError as error:
             self.problems += error.args
             return None
+        changed = {
+            f"env.{key}": value for key, value in section.items() if key != "name" and value != defaults.get(key)
+        }
+        task.overrides = shlex.join(f"{k}={as_override(v)}" for k, v in ({"env": section["name"]} | changed).items())
+        return task
 
     def unmet_needs(self, task: Task) -> Iterator[str]:
         provided = task.provides().union(*(chosen.settings.provides() for chosen in self.chosen))

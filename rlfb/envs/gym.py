@@ -1,5 +1,6 @@
 """`env=gym`: any Gymnasium env."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -112,6 +113,24 @@ class GymSettings(Settings):
     def trusted_keys(self) -> list[str]:
         return ["id"] * (":" in self.id) + ["wrappers"] * bool(self.wrappers)
 
+    def wrap(self, env: gymnasium.Env) -> gymnasium.Env:
+        for wrapper in self.wrappers:
+            options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
+            target = str(options.pop("_target_", ""))
+            if "." not in target and target not in gymnasium.wrappers.__all__:
+                raise ConfigError(
+                    f"env.wrappers: Gymnasium has no wrapper {target!r}. {suggest(target, gymnasium.wrappers.__all__)}"
+                )
+            try:
+                env = resolve_name(target if "." in target else f"gymnasium.wrappers.{target}")(env, **options)
+            except Exception as error:
+                raise ConfigError(f"env.wrappers: {target} failed: {type(error).__name__}: {error}") from error
+        if self.fixed_horizon:
+            if not (env.spec and env.spec.max_episode_steps):
+                raise ConfigError("env.fixed_horizon=true needs a time limit. Set env.max_episode_steps.")
+            env = FixedHorizon(env, env.spec.max_episode_steps)
+        return env
+
 
 def _make(settings: GymSettings, render: bool) -> gymnasium.Env:
     kwargs: dict[str, Any] = {"max_episode_steps": settings.max_episode_steps, **settings.kwargs}
@@ -120,33 +139,24 @@ def _make(settings: GymSettings, render: bool) -> gymnasium.Env:
         env.close()
         kwargs["render_mode"] = "rgb_array"
         env = gymnasium.make(settings.id, **kwargs)
-    for wrapper in settings.wrappers:
-        options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
-        target = str(options.pop("_target_", ""))
-        if "." not in target and target not in gymnasium.wrappers.__all__:
-            raise ConfigError(
-                f"env.wrappers: Gymnasium has no wrapper {target!r}. {suggest(target, gymnasium.wrappers.__all__)}"
-            )
-        try:
-            env = resolve_name(target if "." in target else f"gymnasium.wrappers.{target}")(env, **options)
-        except Exception as error:
-            raise ConfigError(f"env.wrappers: {target} failed: {type(error).__name__}: {error}") from error
-    if settings.fixed_horizon:
-        if not (env.spec and env.spec.max_episode_steps):
-            raise ConfigError("env.fixed_horizon=true needs a time limit. Set env.max_episode_steps.")
-        env = FixedHorizon(env, env.spec.max_episode_steps)
-    return env
+    return settings.wrap(env)
 
 
 def gym_task(settings: GymSettings) -> GymTask:
+    return task_of(settings, lambda render: _make(settings, render))
+
+
+def task_of(settings: GymSettings, make_env: Callable[[bool], gymnasium.Env]) -> GymTask:
     if settings.trusted_keys() and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # a user's own module is usually where they stand
     try:
-        return GymTask(lambda render: _make(settings, render), settings.true_reward)
+        return GymTask(make_env, settings.true_reward)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         hint = suggest(
             settings.id.rpartition(":")[2], gymnasium.registry, "For an env of your own, use env.id=module:Id."
         )
+        if "ale_py" not in sys.modules and re.search("^ALE/|NoFrameskip", settings.id):
+            hint = "For an Atari game, use env=atari."
         raise ConfigError(f"env.id={settings.id} is not a registered Gymnasium env. {hint}") from error
     except ConfigError:
         raise

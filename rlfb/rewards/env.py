@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import PositiveFloat
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from rlfb.data.history import History
@@ -19,13 +20,14 @@ class EnvReward(Reward):
     needs = (TRUE_REWARD,)
     search_space: ClassVar = {"normalize": "choice(false, true)"}
 
-    def __init__(self, context: RunContext, normalize: bool) -> None:
+    def __init__(self, context: RunContext, normalize: bool, clip: PositiveFloat | None) -> None:
+        self._clip = clip
         self._normalize, self._gamma, self._scale = normalize, context.agent.gamma, 1.0
         self._returns, self._statistics = np.zeros(context.n_envs), RunningMeanStd()
 
     def observe(self, step: Transitions) -> None:
         if self._normalize:
-            self._returns = self._returns * self._gamma * ~step.first + step.env_reward
+            self._returns = self._returns * self._gamma * ~step.first + self._clipped(step)
             self._statistics.update(self._returns)
 
     def update(self, history: History) -> Metrics:
@@ -36,7 +38,11 @@ class EnvReward(Reward):
         return {}
 
     def score(self, batch: Transitions) -> np.ndarray:
-        return (batch.env_reward / self._scale).clip(-10, 10) if self._normalize else batch.env_reward
+        rewards = self._clipped(batch)
+        return (rewards / self._scale).clip(-10, 10) if self._normalize else rewards
+
+    def _clipped(self, batch: Transitions) -> np.ndarray:
+        return batch.env_reward if self._clip is None else batch.env_reward.clip(-self._clip, self._clip)
 
     def state_dict(self) -> dict[str, Any]:
         return {"scale": self._scale, "returns": self._returns, "statistics": vars(self._statistics)}

@@ -1,6 +1,7 @@
 """Where the env, the algorithm and the reward of a run meet."""
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,11 @@ from rlfb.config.validate import Checked
 from rlfb.data.history import History
 from rlfb.data.transitions import Transitions
 from rlfb.errors import RlfbError
+from rlfb.policies.actor import Actor
 from rlfb.policies.view import View
-from rlfb.protocols import Host, Reward, RunContext, Task
+from rlfb.protocols import Envs, Host, Player, Reward, RunContext, Task
 from rlfb.training import machine, randomness
+from rlfb.training.start_policy import start_from
 from rlfb.training.stored import PolicyPlayer, actor_of, check_spaces
 
 
@@ -27,11 +30,13 @@ class _Unrewarded(Reward):
         return np.zeros(len(batch))
 
 
-def scripted_play(task: Task, seed: int, n_envs: int, n_steps: int) -> History:
+def played(
+    task: Task, seed: int, make_player: Callable[[Envs, np.random.Generator], Player], n_envs: int, n_steps: int
+) -> History:
     rng, history = np.random.default_rng([seed, 7]), History(n_envs, n_steps)
     with closing(task.make(n_envs)) as envs:
         recorder = Recorder(envs, n_envs, View(task.observation_space, task.action_space, False), rng)
-        recorder.feed, player = Feed(task, history, _Unrewarded(), 0.0, False), task.scripted_player(envs, rng)
+        recorder.feed, player = Feed(task, history, _Unrewarded(), 0.0, False), make_player(envs, rng)
         recorder.reset()
         for _ in range(n_steps):
             recorder.advance(player(recorder.obs, recorder.first))
@@ -53,12 +58,16 @@ def assemble(
     if restored:
         check_spaces(restored, task, folder)
     envs = cleanup.enter_context(closing(task.make(config.n_envs)))
-    context = AlgoContext(
-        task, envs, config.n_envs, config.seed, device, lambda run: PolicyPlayer(run, task), restored or None
-    )
+    host, load_player = host or Host(), partial(PolicyPlayer, task=task)
+
+    def init(run: str, actor: Actor) -> None:
+        player = load_player(run)
+        start_from(player.actor, actor, partial(played, task, config.seed, lambda *_: player), host.say)
+
+    context = AlgoContext(task, envs, config.n_envs, config.seed, device, load_player, init, restored or None)
     algo = registry.build("algo", config.algo, context)
 
-    play = partial(scripted_play, task, config.seed)
+    play = partial(played, task, config.seed, task.scripted_player)
     run_context = RunContext(
         task,
         algo,
@@ -68,7 +77,7 @@ def assemble(
         config.total_timesteps,
         device,
         scripted_play=play,
-        host=host or Host(),
+        host=host,
     )
     reward = registry.build("reward", config.reward, run_context)
     if not isinstance(reward, Reward):

@@ -10,12 +10,14 @@ from rlfb import registry
 from rlfb.config.stored import open_stored
 from rlfb.data.folder import Evaluation, RunFolder
 from rlfb.data.spaces import Obs, to_json
+from rlfb.data.text import number
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor, State, restore_actor
 from rlfb.policies.policy import Policy
-from rlfb.protocols import Task
+from rlfb.protocols import TRUE_REWARD, Task
 from rlfb.training import machine, video
 from rlfb.training.checkpoints import POLICY_PARTS, Checkpoints, load_checkpoint
+from rlfb.training.demonstrating import demonstrate
 from rlfb.training.evaluation import evaluate, summarize
 
 
@@ -53,8 +55,9 @@ class PolicyPlayer:
 
     def __init__(self, run: str, task: Task) -> None:
         self._policy = load_policy(run)
+        self.actor = self._policy.actor
         self._state: State = None
-        check_spaces(self._policy.actor, task, run)
+        check_spaces(self.actor, task, run)
 
     def __call__(self, obs: Obs, first: np.ndarray) -> np.ndarray:
         actions, self._state = self._policy.predict(obs, self._state, first)
@@ -90,6 +93,17 @@ class StoredRun:
 
     def watch(self, n_episodes: int) -> None:
         video.watch(self.task, self.actor, self.config.eval, n_episodes)
+
+    def demonstrate(self, path: Path, n_episodes: int) -> str:
+        """Returns a line about what was recorded."""
+        episodes = demonstrate(path, self.task, self.actor, self.config.eval, n_episodes)
+        rewards: list[Any] = [episode.rewards for episode in episodes]
+        returns = [each.sum() for each in rewards]
+        spread = (
+            f", with a true return of {number(np.mean(returns))} ({number(min(returns))} to {number(max(returns))})"
+        )
+        has_return = TRUE_REWARD in self.task.capabilities
+        return f"{path}: {len(episodes)} episodes of {sum(map(len, rewards)):,} steps in all{spread * has_return}."
 
     def record(self, path: Path, n_episodes: int | None = None) -> None:
         settings = self.config.video

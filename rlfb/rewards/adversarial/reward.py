@@ -129,7 +129,7 @@ class Adversarial(Reward):
         loss = formulas.discriminator_loss(expert, learner, settings.epsilon)
         penalty = torch.zeros_like(loss)
         if settings.gradient_penalty:
-            between = [torch.lerp(*x.chunk(2), blend.view(-1, *[1] * (x.ndim - 1))) for x in inputs]
+            between = [x[: len(blend)].lerp(x[len(blend) :], blend.view(-1, *[1] * (x.ndim - 1))) for x in inputs]
             penalty = formulas.gradient_penalty(self.discriminator, between, scales)
         accuracy = ((expert > 0).float() + (learner < 0)).mean() / 2
         report = torch.stack([loss, penalty, expert.mean(), learner.mean(), accuracy]).detach()

@@ -55,9 +55,8 @@ class AdversarialSettings(Settings):
     def mismatches(self, task: Task, at: str) -> Iterator[str]:
         if self.demonstrations is None:
             yield (
-                f"{at}.demonstrations is not set. To make some, train an expert on the env's reward and record it: "
-                "repeat this command with `reward=env hydra.run.dir=expert && rlfb record expert --demonstrations "
-                f"demos` in place of your reward. Then add {at}.demonstrations=demos."
+                f"{at}.demonstrations is not set. This trains an expert and records it as `demos`:\n"
+                f"  rlfb train {task.overrides} hydra.run.dir=expert && rlfb record expert --demonstrations demos"
             )
             return
         try:
