@@ -9,6 +9,7 @@ from rlfb import ConfigError, registry
 from rlfb.cli import main
 from rlfb.training.launch import resolve
 
+SAMPLES = Path(__file__).with_name("samples")
 PENDULUM = "env=gym env.id=Pendulum-v1"
 
 
@@ -37,8 +38,10 @@ def test_every_shipped_config_composes(path):
         "dqn": "env.id=CartPole-v1",
         "gym": PENDULUM,
         "balanced": "env=navigation reward.model=BL",
-        "fixed": f"{PENDULUM} reward.path={Path(__file__).with_name('samples') / 'v1_pendulum_sac'}",
+        "fixed": f"{PENDULUM} reward.path={SAMPLES / 'v1_pendulum_sac'}",
         "mix": f"{PENDULUM} reward.weights.env=1",
+        "atari": "env.id=ALE/Pong-v5",
+        **dict.fromkeys(["gail", "airl"], f"{PENDULUM} reward.demonstrations={SAMPLES / 'v1_demonstrations.npz'}"),
     }
     chosen = getattr(
         config(f"{needs.get(path.stem, 'env=minerl_findcave')} {path.parent.name}={path.stem}"), path.parent.name

@@ -199,12 +199,12 @@ def test_an_off_policy_run_resumes_with_its_buffer_and_optimisers(tmp_path, monk
     result = resume(tmp_path, "total_timesteps=480 reward.n_queries=15")
     assert (result.env_steps, result.labels["asked"]) == (480, 15)
     assert LabelStore(tmp_path / "labels.sqlite").choices().items() >= asked.items() != set()
-    state = files.load_tree(tmp_path / "checkpoints" / "latest.safetensors", "checkpoint", 1)
+    state = files.load_tree(tmp_path / "checkpoints" / "latest.safetensors", "checkpoint", 2)
     assert (state["feed"]["history"]["start"], state["feed"]["history"]["stop"]) == (0, 60)
     assert state["feed"]["history"]["columns"]["truncated"][24].any()  # episodes restarted at the checkpoint
     optimizer = next(value for name, value in state["algo"]["optimizers"].items() if "actor" not in name)
     assert (
-        (optimizer["n_steps"] if algo == "td3" else optimizer["state"][0]["step"]) == state["algo"]["n_updates"] == 48
+        (optimizer["state"][0]["step"] if "dqn" in algo else optimizer["n_steps"]) == state["algo"]["n_updates"] == 48
     )
 
 

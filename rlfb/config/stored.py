@@ -30,8 +30,8 @@ RESUME_MAY_CHANGE = (
     "wandb",
 )
 HOW_PEOPLE_ANSWER = tuple(f".teacher_kwargs.{key}" for key in ("wait", "patience", "host", "port", "url", "video_dir"))
-MODEL_PLACES = ("reward.path", "reward.fixed.path", "reward.model_dir")
-"""A fixed reward model may have moved; the reward checks that it is the same file."""
+FILE_PLACES = ("reward.path", "reward.fixed.path", "reward.model_dir", ".demonstrations")
+"""A fixed reward model or the demonstrations may have moved; their reader checks that they are the same."""
 
 
 def _mark(key: str, value: Any) -> Path:
@@ -97,7 +97,7 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
         f"{key.removesuffix('.name')} cannot change on resume, from {before.get(key)} to {after[key]}."
         for key in changed
         if key.partition(".")[0] not in RESUME_MAY_CHANGE
-        and not key.endswith((".n_queries", *MODEL_PLACES, *HOW_PEOPLE_ANSWER))
+        and not key.endswith((".n_queries", *FILE_PLACES, *HOW_PEOPLE_ANSWER))
     ]
     if problems:
         raise ConfigError(*problems)

@@ -37,7 +37,7 @@ def reward_of(logits: Tensor, output: Output, epsilon: float) -> Tensor:
 def gradient_penalty(logits_of: Callable[..., Tensor], points: Sequence[Tensor], scales: Sequence[Tensor]) -> Tensor:
     """mean |d logit / d x|^2 over the rows of the points, where each input x is counted in units of its scale."""
     points = [point.detach().requires_grad_() for point in points]
-    slopes = torch.autograd.grad(logits_of(*points).sum(), points, create_graph=True)
+    slopes = torch.autograd.grad(logits_of(*points).sum(), points, create_graph=True, materialize_grads=True)
     squares = [(slope * scale).square().sum() for slope, scale in zip(slopes, scales, strict=True)]
     return sum(squares[1:], squares[0]) / len(points[0])
 

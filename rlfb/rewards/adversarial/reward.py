@@ -24,6 +24,7 @@ from rlfb.rewards.preference.model import FILE_NAME
 CALIBRATION_STEPS = 1024
 IMAGES_PER_PASS = 256
 REPORTED = ("loss", "penalty", "expert_logit", "learner_logit", "accuracy")
+_PLAIN_STATE = ("ready", "_last_round", "_reported_at", "_termination_rate", "_usual_baseline", "_absorbing_reward")
 
 
 class Adversarial(Reward):
@@ -48,9 +49,8 @@ class Adversarial(Reward):
         self._step: Callable[..., tuple[Tensor, ...]] = (
             Traced(self._gradient, self.discriminator) if traces else self._gradient
         )
-        self.ready, self._last_round, self._steps_seen, self._reported_at = False, 0, 0, 0
+        self.ready, self._last_round, self._reported_at = False, 0, 0
         self._termination_rate = self._usual_baseline = self._absorbing_reward = 0.0
-        self._window = settings.window or math.inf
 
     @abstractmethod
     def _build(self, spec: dict[str, Any]) -> Discriminator: ...
@@ -67,14 +67,18 @@ class Adversarial(Reward):
             return np.concatenate([self.score(part) for part in batch.split(IMAGES_PER_PASS)])
         return self._rewards(self.discriminator.inputs(batch)).cpu().numpy() - np.float32(self._absorbing_reward)
 
-    def observe(self, step: Transitions) -> None:
-        self._steps_seen += len(step)
-        share = min(len(step) / min(self._steps_seen, self._window), 1)
-        self._termination_rate += share * (np.count_nonzero(step.terminated) / len(step) - self._termination_rate)
+    def _window(self, history: History) -> int:
+        """How many of the newest steps stand for the learner."""
+        return int(min((history.stop - history.start) * history.n_envs, self.settings.window or math.inf))
+
+    def _follow_terminations(self, history: History) -> None:
+        """A running mean over about the window, since counting all of it in every round would be slow."""
+        new = history.at(*history.index(self._last_round // history.n_envs)).terminated
+        share = min(len(new) / self._window(history), 1)
+        self._termination_rate += share * (float(new.mean()) - self._termination_rate)
 
     def update(self, history: History) -> Metrics:
-        settings, steps, total = self.settings, self._steps_seen, self.context.total_timesteps
-        self._window = settings.window or history.capacity * history.n_envs
+        settings, steps, total = self.settings, history.stop * history.n_envs, self.context.total_timesteps
         is_early = steps < min(settings.first_round_step, total // 2)
         if is_early or (self.ready and steps - self._last_round < (settings.round_steps or 1)):
             return {}
@@ -88,6 +92,7 @@ class Adversarial(Reward):
         self._usual_baseline += (0.05 if self.ready else 1) * (
             baselines[settings.batch_size :].mean().item() - self._usual_baseline
         )
+        self._follow_terminations(history)
         self.ready, self._last_round, self.version = True, steps, self.version + 1
         logit = formulas.absorbing_logit(self.expert.termination_rate, self._termination_rate)
         self._absorbing_reward = self._reward_at(logit) if settings.absorbing else 0.0
@@ -103,8 +108,7 @@ class Adversarial(Reward):
 
     def _draw(self, history: History, size: int) -> tuple[list[Tensor], Tensor]:
         """The inputs and baselines of so many of the expert's steps, and then as many of the learner's."""
-        stop = history.stop * history.n_envs
-        n_recent = int(min(stop - history.start * history.n_envs, self._window))
+        stop, n_recent = history.stop * history.n_envs, self._window(history)
         theirs, ours = (
             self._rng.choice(n, size, replace=n < size, shuffle=False) for n in (len(self.expert), n_recent)
         )
@@ -135,13 +139,8 @@ class Adversarial(Reward):
         report = torch.stack([loss, penalty, expert.mean(), learner.mean(), accuracy]).detach()
         return self.optimizer.gradient(loss + settings.gradient_penalty * penalty), report
 
-    _PLAIN_STATE = (
-        *("ready", "_last_round", "_steps_seen", "_reported_at", "_window"),
-        *("_termination_rate", "_usual_baseline", "_absorbing_reward"),
-    )
-
     def state_dict(self) -> dict[str, Any]:
-        return {name.lstrip("_"): getattr(self, name) for name in self._PLAIN_STATE} | {
+        return {name.lstrip("_"): getattr(self, name) for name in _PLAIN_STATE} | {
             "demonstrations": self.expert.digest,
             "weights": self.discriminator.state_dict(),
             "optimizer": self.optimizer.state_dict(),
@@ -152,7 +151,7 @@ class Adversarial(Reward):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["demonstrations"] != self.expert.digest:
             raise RlfbError(f"{self.expert.path} does not hold the demonstrations that this run began with.")
-        vars(self).update({name: state[name.lstrip("_")] for name in self._PLAIN_STATE})
+        vars(self).update({name: state[name.lstrip("_")] for name in _PLAIN_STATE})
         self.discriminator.load_state_dict(state["weights"])
         self.optimizer.load_state_dict(state["optimizer"])
         self._scales = [scale.to(self.context.device) for scale in state["scales"]]
