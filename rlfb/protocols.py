@@ -232,6 +232,10 @@ class Reward(ABC):
         """Called after every rollout, before it is scored. Learn if it is time to; return numbers to log."""
         return {}
 
+    def rehearsal(self, batch_size: int) -> Transitions | None:
+        """Steps from elsewhere, such as an expert's, that take the place of some in a replayed batch of this size."""
+        return None
+
     def labels(self) -> dict[str, int]:
         """Counts of queries asked, answered, tied and skipped."""
         return {}

@@ -15,7 +15,8 @@ window: null # the agent's last so many steps are drawn from; null is all that t
 n_updates: 1 # in each round
 batch_size: 128 # of the expert's steps, and as many of the agent's
 learning_rate: 1.0e-3
-gradient_penalty: 0.1
+gradient_penalty: 1.0
 epsilon: 0.0 # added to probabilities before their logarithm; 0 works in logit space
 absorbing: true # let what the expert does decide whether ending an episode pays
+expert_share: 0.25 # of each batch that SAC, TD3 or DQN replays, where the file has actions and next observations
 output: logit # or softplus, which is -log(1 - D); log_d; or constant, the control that pays 1 for every step

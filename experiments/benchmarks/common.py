@@ -25,6 +25,7 @@ class Measured(NamedTuple):
     seconds: float
     memory_gb: list[float]
     """Resident memory of the command and its children, twice a second."""
+    cpu_seconds: float
 
 
 def watch(arguments: Sequence[str], scratch: Path, with_children: bool = True) -> tuple[float, list[float]]:
@@ -49,9 +50,11 @@ def watch(arguments: Sequence[str], scratch: Path, with_children: bool = True) -
 def run_command(overrides: Sequence[str], keep: Path | None = None) -> Measured:
     """One run, by default in a folder that is deleted afterwards."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder = keep or Path(scratch)
+        folder, before = keep or Path(scratch), sum(os.times()[2:4])
         seconds, memory = watch([*overrides, f"hydra.run.dir='{folder}'"], folder)
-        return Measured(json.loads((folder / "result.json").read_text()), seconds, memory)
+        return Measured(
+            json.loads((folder / "result.json").read_text()), seconds, memory, sum(os.times()[2:4]) - before
+        )
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

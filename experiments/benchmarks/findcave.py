@@ -16,7 +16,7 @@ N_WORLDS = 400
 
 def trained(overrides: list[str], seeds: list[int]) -> Iterator[list[object]]:
     for seed in seeds:
-        result, seconds, memory = run_command([*MAIN, *overrides, f"seed={seed}"])
+        result, seconds, memory, _ = run_command([*MAIN, *overrides, f"seed={seed}"])
         rates = [f"{result['initial'][n]:.1%} → {result['final'][n]:.1%}" for n in ("success_rate", "entered_rate")]
         quarters = " / ".join(f"{quarter.max():.2f}" for quarter in np.array_split(memory, 4))
         yield [seed, *rates, result["labels"]["asked"], f"{seconds:.0f} s", quarters]

@@ -91,7 +91,7 @@ def race(models: str, condition: str, seeds: list[int], lead: float) -> Iterator
         with tempfile.TemporaryDirectory() as folder:
             overrides = ["experiment=navigation", f"condition={condition}", f"reward.model_dir='{models}'"]
             overrides += [f"seed={seed}", "eval.every=10000", "video.n_episodes=0"]
-            result, seconds, _ = run_command(overrides, Path(folder))
+            result, seconds, *_ = run_command(overrides, Path(folder))
             with Path(folder, "metrics.csv").open() as file:
                 first = next(row for row in csv.DictReader(file) if float(row["eval/success_rate"] or 0) >= GOAL)
         ours = float(first["wall_seconds"]) + seconds - result["wall_seconds"]

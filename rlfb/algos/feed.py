@@ -57,11 +57,13 @@ class Feed:
             raise RlfbError(f"The reward must give one finite number for each of {len(batch)} steps, but gave {got}.")
         return scores * np.where(terminated, self._last_step_weight, 1).astype(np.float32)
 
+    def paid(self, batch: Transitions) -> np.ndarray:
+        """What any steps would earn now."""
+        return self._as_paid(np.asarray(self.reward.score(batch), np.float32), batch)
+
     def current_scores(self, replayed: Transitions) -> np.ndarray:
-        """What steps of the history earn now."""
-        if self.reward.changes_often:
-            return self._as_paid(np.asarray(self.reward.score(replayed), np.float32), replayed)
-        return replayed.columns[SCORE]
+        """The same for steps of the history, which may hold the answer."""
+        return self.paid(replayed) if self.reward.changes_often else replayed.columns[SCORE]
 
     def _count_episodes(self, batch: Transitions, named: dict[str, np.ndarray]) -> None:
         n_envs = self.history.n_envs

@@ -8,6 +8,8 @@ from gymnasium import spaces
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 from rlfb.algos.recorder import Recorder
+from rlfb.data.spaces import Obs, concatenated, take
+from rlfb.data.transitions import Transitions
 from rlfb.policies.view import as_tensors
 
 
@@ -22,21 +24,35 @@ class Replay:
         self.n_rows = math.ceil(size / recorder.num_envs)
 
     def sample(self, batch_size: int, env: None = None) -> ReplayBufferSamples:
-        history, view, scores = self.recorder.feed.history, self.recorder.view, self.recorder.feed.current_scores
+        feed = self.recorder.feed
+        if (extra := feed.reward.rehearsal(batch_size)) is None:
+            fields = self._replayed(batch_size)
+        else:
+            discounts = np.full(len(extra), self.gamma, np.float32)
+            both = self._replayed(batch_size - len(extra)), self._fields(extra, extra, feed.paid(extra), discounts)
+            order = np.random.permutation(batch_size)  # noqa: NPY002 (a sample is split into several minibatches)
+            fields = [take(concatenated(parts), order) for parts in zip(*both, strict=True)]
+        return ReplayBufferSamples(*(as_tensors(field, self.device) for field in fields))
+
+    def _replayed(self, size: int) -> list[Obs]:
+        feed, history = self.recorder.feed, self.recorder.feed.history
         start = max(history.start, history.stop - self.n_rows)
-        places = np.random.randint(start * history.n_envs, history.stop * history.n_envs, batch_size)  # noqa: NPY002
+        places = np.random.randint(start * history.n_envs, history.stop * history.n_envs, size)  # noqa: NPY002
         times, envs = np.divmod(places, history.n_envs)
         first = last = history.at(times, envs)
-        rewards, discounts = scores(first), np.full(batch_size, self.gamma, np.float32)
+        rewards, discounts = feed.current_scores(first), np.full(size, self.gamma, np.float32)
         for _ in range(self.n_steps - 1):
             goes_on = ~last.done & (times + 1 < history.stop)
             times = times + goes_on
             last = history.at(times, envs)
-            rewards = rewards + goes_on * discounts * scores(last)
+            rewards = rewards + goes_on * discounts * feed.current_scores(last)
             discounts[goes_on] *= self.gamma
-        actions = view.from_env(first.action).reshape(batch_size, -1)
+        return self._fields(first, last, rewards, discounts)
+
+    def _fields(self, first: Transitions, last: Transitions, rewards: np.ndarray, discounts: np.ndarray) -> list[Obs]:
+        view = self.recorder.view
+        actions = view.from_env(first.action).reshape(len(first), -1)
         if isinstance(space := view.action_space, spaces.Box):
             actions = 2 * (actions - space.low) / (space.high - space.low) - 1
         numbers = (column[:, None] for column in (last.terminated.astype(np.float32), rewards, discounts))
-        fields = view(first.obs), actions, view(last.next_obs), *numbers
-        return ReplayBufferSamples(*(as_tensors(field, self.device) for field in fields))
+        return [view(first.obs), actions, view(last.next_obs), *numbers]

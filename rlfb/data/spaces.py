@@ -1,6 +1,6 @@
 """Gymnasium spaces: classifying them, laying out their images, and writing them as JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,12 @@ def map_obs(function: Callable[[Any], Any], obs: Any) -> Any:
 
 def take(obs: Any, rows: Any) -> Any:
     return map_obs(lambda column: column[rows], obs)
+
+
+def concatenated(batches: Sequence[Any]) -> Obs:
+    if isinstance(batches[0], dict):
+        return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
+    return np.concatenate(batches)
 
 
 def leaves(space: spaces.Space, prefix: str = "obs") -> dict[str, spaces.Space]:

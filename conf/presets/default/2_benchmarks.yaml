@@ -7,6 +7,11 @@
 - when: {env.id: HalfCheetah-v5, algo: [sac, td3]}
   algo: {n_steps: 1, gamma: 0.98}
 
+- when: {env.id: Hopper-v5, algo: ppo}
+  total_timesteps: 800000
+  n_envs: 16
+  algo: {n_steps: 128, batch_size: 128, n_epochs: 6, learning_rate: 6.0e-4, log_std_init: -0.5, gamma: 0.993}
+
 - when: {env.id: LunarLander-v3, algo: ppo}
   total_timesteps: 600000
   n_envs: 16

@@ -12,3 +12,6 @@
 
 - when: {reward: airl, observations: image}
   reward: {batch_size: 32, learning_rate: 3.0e-4}
+
+- when: {reward: [gail, airl], algo: [sac, td3]}
+  algo: {lr_schedule: linear}

@@ -13,6 +13,7 @@
     gradient_penalty: 0.0
     epsilon: 1.0e-8
     absorbing: false
+    expert_share: 0.0
     output: softplus
 
 - when: {reward: gail, algo: [sac, td3, dqn]}

@@ -67,6 +67,13 @@ class Adversarial(Reward):
             return np.concatenate([self.score(part) for part in batch.split(IMAGES_PER_PASS)])
         return self._rewards(self.discriminator.inputs(batch)).cpu().numpy() - np.float32(self._absorbing_reward)
 
+    def rehearsal(self, batch_size: int) -> Transitions | None:
+        """The critic learns the expert's way from its steps long before the agent could find it (Ren et al., 2024)."""
+        expert, size = self.expert, int(self.settings.expert_share * batch_size)
+        if not (size and expert.has_actions and expert.steps_to_next_obs == 1):
+            return None
+        return expert.at(self._rng.integers(len(expert), size=size))
+
     def _window(self, history: History) -> int:
         """How many of the newest steps stand for the learner."""
         return int(min((history.stop - history.start) * history.n_envs, self.settings.window or math.inf))

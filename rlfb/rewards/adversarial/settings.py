@@ -33,6 +33,7 @@ class AdversarialSettings(Settings):
     gradient_penalty: NonNegativeFloat
     epsilon: NonNegativeFloat
     absorbing: bool
+    expert_share: Annotated[float, Field(ge=0, lt=1)]
 
     def parts(self) -> list[Part]:
         return [Part("net", self.net, "net", "net_kwargs")]
