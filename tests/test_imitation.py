@@ -59,7 +59,7 @@ def test_the_formulas_on_numbers_known_by_hand():
     slopes = torch.tensor([3.0, 4.0])
     penalty = formulas.gradient_penalty(lambda x: x @ slopes, [torch.randn(5, 2)], [torch.tensor([1.0, 2.0])])
     assert penalty.item() == 9 + 64
-    assert [formulas.absorbing_logit(*rates) for rates in ((0, 0), (0, 0.1), (0.1, 0))] == [0, -5, 5]
+    assert [formulas.absorbing_logit(*rates, -2, 1) for rates in ((0, 0), (0, 0.1), (0.1, 0))] == [0, -2, 1]
 
 
 @given(st.floats(-30, 30), st.floats(0.01, 5))

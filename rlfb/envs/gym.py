@@ -13,6 +13,7 @@ from gymnasium import spaces
 from pydantic import PositiveInt
 
 from rlfb.data.spaces import Obs, leaves
+from rlfb.envs.mujoco import make_mujoco
 from rlfb.envs.wrappers import FixedHorizon, FlatActions, FlatKeys
 from rlfb.errors import ConfigError, RlfbError, suggest
 from rlfb.protocols import TRUE_REWARD, Envs, Metrics, Step, Task
@@ -133,12 +134,14 @@ class GymSettings(Settings):
 
 
 def _make(settings: GymSettings, render: bool) -> gymnasium.Env:
+    is_mujoco = "gymnasium.envs.mujoco" in str(getattr(gymnasium.registry.get(settings.id), "entry_point", ""))
+    make: Callable[..., gymnasium.Env] = make_mujoco if is_mujoco else gymnasium.make
     kwargs: dict[str, Any] = {"max_episode_steps": settings.max_episode_steps, **settings.kwargs}
-    env = gymnasium.make(settings.id, **kwargs)
+    env = make(settings.id, **kwargs)
     if render and env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
         env.close()
         kwargs["render_mode"] = "rgb_array"
-        env = gymnasium.make(settings.id, **kwargs)
+        env = make(settings.id, **kwargs)
     return settings.wrap(env)
 
 

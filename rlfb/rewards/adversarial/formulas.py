@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 Output = Literal["softplus", "logit", "log_d", "constant"]
-MOST_ABSORBING_LOGIT = 5.0
 
 
 def surprise(logits: Tensor, epsilon: float) -> Tensor:
@@ -42,10 +41,11 @@ def gradient_penalty(logits_of: Callable[..., Tensor], points: Sequence[Tensor],
     return sum(squares[1:], squares[0]) / len(points[0])
 
 
-def absorbing_logit(expert_rate: float, learner_rate: float) -> float:
+def absorbing_logit(expert_rate: float, learner_rate: float, lowest: float, highest: float) -> float:
     """The best discriminator's logit for the state that every terminated episode enters (Kostrikov et al., 2019).
 
     That state has no features, so this is just the log of how much more often a step of the expert's ends there.
+    It is kept within the logits of other states, which the gradient penalty holds together.
     """
     logit = math.log((expert_rate + 1e-12) / (learner_rate + 1e-12))
-    return min(max(logit, -MOST_ABSORBING_LOGIT), MOST_ABSORBING_LOGIT)
+    return min(max(logit, lowest), highest)

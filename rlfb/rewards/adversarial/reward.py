@@ -23,8 +23,9 @@ from rlfb.rewards.preference.model import FILE_NAME
 
 CALIBRATION_STEPS = 1024
 IMAGES_PER_PASS = 256
-REPORTED = ("loss", "penalty", "expert_logit", "learner_logit", "accuracy")
-_PLAIN_STATE = ("ready", "_last_round", "_reported_at", "_termination_rate", "_usual_baseline", "_absorbing_reward")
+SMOOTHED, SMOOTHING = ("lowest", "highest", "baseline"), 0.1
+REPORTED = ("loss", "penalty", "expert_logit", "learner_logit", "accuracy", *SMOOTHED)
+_PLAIN_STATE = ("ready", "_last_round", "_reported_at", "_termination_rate", "_usual", "_absorbing_reward")
 
 
 class Adversarial(Reward):
@@ -50,7 +51,8 @@ class Adversarial(Reward):
             Traced(self._gradient, self.discriminator) if traces else self._gradient
         )
         self.ready, self._last_round, self._reported_at = False, 0, 0
-        self._termination_rate = self._usual_baseline = self._absorbing_reward = 0.0
+        self._termination_rate = self._absorbing_reward = 0.0
+        self._usual = dict.fromkeys(SMOOTHED, 0.0)
 
     @abstractmethod
     def _build(self, spec: dict[str, Any]) -> Discriminator: ...
@@ -96,19 +98,19 @@ class Adversarial(Reward):
             blend = torch.as_tensor(self._rng.random(settings.batch_size, np.float32), device=baselines.device)
             gradient, report = self._step(baselines, blend, *inputs, *self._scales)
             self.optimizer.apply(gradient, settings.learning_rate)
-        self._usual_baseline += (0.05 if self.ready else 1) * (
-            baselines[settings.batch_size :].mean().item() - self._usual_baseline
-        )
+        numbers = dict(zip(REPORTED, report.tolist(), strict=True))
+        for name, usual in self._usual.items():
+            self._usual[name] += (numbers.pop(name) - usual) * (SMOOTHING if self.ready else 1)
         self._follow_terminations(history)
         self.ready, self._last_round, self.version = True, steps, self.version + 1
-        logit = formulas.absorbing_logit(self.expert.termination_rate, self._termination_rate)
+        rates = self.expert.termination_rate, self._termination_rate
+        logit = formulas.absorbing_logit(*rates, self._usual["lowest"], self._usual["highest"])
         self._absorbing_reward = self._reward_at(logit) if settings.absorbing else 0.0
         if steps * 100 // total == self._reported_at:
             return {}
         self._reported_at = steps * 100 // total
         self._at_each_percent()
-        numbers = dict(zip(REPORTED, report.tolist(), strict=True)) | {"absorbing_logit": logit}
-        return {f"discriminator/{name}": value for name, value in numbers.items()}
+        return {f"discriminator/{name}": value for name, value in (numbers | {"absorbing_logit": logit}).items()}
 
     def _at_each_percent(self) -> None:
         """Of the run."""
@@ -143,7 +145,8 @@ class Adversarial(Reward):
             between = [x[: len(blend)].lerp(x[len(blend) :], blend.view(-1, *[1] * (x.ndim - 1))) for x in inputs]
             penalty = formulas.gradient_penalty(self.discriminator, between, scales)
         accuracy = ((expert > 0).float() + (learner < 0)).mean() / 2
-        report = torch.stack([loss, penalty, expert.mean(), learner.mean(), accuracy]).detach()
+        smoothed = learner.min(), expert.max(), baselines[len(blend) :].mean()
+        report = torch.stack([loss, penalty, expert.mean(), learner.mean(), accuracy, *smoothed]).detach()
         return self.optimizer.gradient(loss + settings.gradient_penalty * penalty), report
 
     def state_dict(self) -> dict[str, Any]:
@@ -199,7 +202,7 @@ class AIRL(Adversarial):
         )
 
     def _reward_at(self, logit: float) -> float:
-        return logit + self._usual_baseline
+        return logit + self._usual["baseline"]
 
     def _at_each_percent(self) -> None:
         model, part = self.discriminator.model, self.context.part
