@@ -15,6 +15,8 @@ def make_mujoco(env_id: str, **kwargs: Any) -> gymnasium.Env:
     with suppress(ImportError):  # Gymnasium says what to install
         # It would repeat each warning for every env, and leave a MUJOCO_LOG.TXT in the working folder.
         import_module("mujoco").set_mju_user_warning(_warn)
+    if kwargs.get("render_mode") and not kwargs.keys() & {"camera_name", "camera_id", "default_camera_config"}:
+        kwargs["camera_name"] = "track"  # where the model has one; a runner soon leaves Gymnasium's still camera
     env = gymnasium.make(env_id, **kwargs)
     if env.render_mode and not has_display():
         os.environ.setdefault("MUJOCO_GL", "egl")
