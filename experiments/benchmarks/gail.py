@@ -13,7 +13,7 @@ from rlfb.data.demonstrations import Recorded, write_demonstrations
 from rlfb.training.stored import StoredRun
 
 CONTROL = "reward.output=constant"
-EXPERTS = {"Hopper-v5": "seed=100 algo=ppo", "HalfCheetah-v5": "seed=100"}
+LOCOMOTION = ("Hopper-v5", "HalfCheetah-v5")
 COLUMNS = ["what", "seed", "true return", "CPU s", "wall s"]
 Rows = Iterator[list[object]]
 
@@ -64,7 +64,7 @@ def locomotion(env_id: str, folder: Path, seeds: list[int], with_control: bool) 
     """The expert and its ten episodes are made once, and kept in the folder."""
     expert, demonstrations = folder.resolve() / f"{env_id}_expert", folder.resolve() / f"{env_id}_demos"
     if not expert.exists():
-        run_command([f"env.id={env_id}", *EXPERTS[env_id].split()], expert)
+        run_command([f"env.id={env_id}", "seed=100", "eval.seed=1"], expert)
     stored = StoredRun(expert, "best", seed=0)
     if not demonstrations.exists():
         print(stored.demonstrate(demonstrations, 10))
@@ -78,12 +78,12 @@ def locomotion(env_id: str, folder: Path, seeds: list[int], with_control: bool) 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["pendulum", "variants", "cartpole", *EXPERTS])
+    parser.add_argument("part", choices=["pendulum", "variants", "cartpole", *LOCOMOTION])
     parser.add_argument("path", type=Path, help="imitation's Pendulum demonstrations; for other envs, a folder to use")
     parser.add_argument("--seeds", type=int, nargs="*", default=REPORT_SEEDS)
     parser.add_argument("--no-control", action="store_true", help="of Hopper and HalfCheetah")
     given = parser.parse_args()
-    if given.part in EXPERTS:
+    if given.part in LOCOMOTION:
         print_table(COLUMNS, locomotion(given.part, given.path, given.seeds, not given.no_control))
     else:
         parts = {"pendulum": pendulum, "variants": variants, "cartpole": cartpole}
