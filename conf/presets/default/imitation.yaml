@@ -26,3 +26,6 @@
 - when: {reward: [gail, airl], algo: [sac, td3], env.id: HalfCheetah-v5}
   total_timesteps: 80000
   algo: {learning_rate: 1.5e-3, tau: 0.02}
+
+- when: {reward: gail, algo: sac, env.id: Pendulum-v1}
+  total_timesteps: 16000
