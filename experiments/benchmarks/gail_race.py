@@ -2,7 +2,7 @@
 
 imitation has tuned GAIL for five MuJoCo tasks and PPO for Pendulum, but not GAIL for Pendulum. So its discriminator
 has the settings tuned for HalfCheetah, with a batch that four episodes can fill, under a choice of learners.
-Its time is training alone, until it first reaches the score. rlfb's is the whole command, to its end.
+On both sides the time is training alone, until an evaluation on the same start states first reaches the score.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import REPORT_SEEDS, print_table, run_command
+from common import REPORT_SEEDS, print_table
 from gail import on_pendulum
 from imitation.algorithms.adversarial.gail import GAIL
 from imitation.data import serialize
@@ -28,7 +28,12 @@ from imitation.util.networks import RunningNorm
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
 
+from rlfb.policies.policy import Policy
+from rlfb.training.assemble import assemble
+from rlfb.training.launch import resolve
+
 SCORE, N_ENVS, N_EPISODES = -200, 8, 100
+SAC_STEPS_BETWEEN_TESTS = 1024
 _NORMALIZED = {"features_extractor_class": NormalizeFeaturesExtractor}
 LEARNERS: dict[str, tuple[Any, Any, dict[str, Any]]] = {
     "tuned_for_pendulum": (
@@ -51,6 +56,10 @@ LEARNERS: dict[str, tuple[Any, Any, dict[str, Any]]] = {
 }
 
 
+def make_envs(n_envs: int, seed: int) -> Any:
+    return make_vec_env("Pendulum-v1", n_envs, seed, env_kwargs={"render_mode": None})
+
+
 def true_return(agent: Any, envs: Any) -> float:
     """From the start states of rlfb's evaluation."""
     envs.seed(0)
@@ -63,7 +72,7 @@ def true_return(agent: Any, envs: Any) -> float:
 
 def time_imitation(file: Path, learner: str, seed: int, most_seconds: float) -> tuple[float, float]:
     """Its seconds, and its best return by then."""
-    envs, tests = (make_vec_env("Pendulum-v1", n, seed, env_kwargs={"render_mode": None}) for n in (N_ENVS, N_EPISODES))
+    envs, tests = make_envs(N_ENVS, seed), make_envs(N_EPISODES, seed)
     algorithm, policy, options = LEARNERS[learner]
     agent = algorithm(policy, envs, seed=seed, device="cpu", **options)
     net = BasicRewardNet(envs.observation_space, envs.action_space, normalize_input_layer=RunningNorm)
@@ -83,28 +92,50 @@ def time_imitation(file: Path, learner: str, seed: int, most_seconds: float) -> 
         )
         while seconds < most_seconds and best < SCORE:
             start = time.process_time()
-            gail.train(16384 if algorithm is PPO else 2048)
+            gail.train(16384 if algorithm is PPO else SAC_STEPS_BETWEEN_TESTS)
             seconds += time.process_time() - start
             best = max(best, true_return(agent, tests))
     return seconds, best
 
 
-def race(file: Path, learner: str, seeds: list[int], patience: float) -> Iterator[list[object]]:
+def time_ours(file: Path, seed: int) -> tuple[float, float]:
+    checked = resolve([*on_pendulum(file).split(), "reward=gail", f"seed={seed}"])
+    tests, seconds, best = make_envs(N_EPISODES, seed), 0.0, -np.inf
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
+        algo = assemble(checked, Path(folder), cleanup)
+
+        def evaluate() -> None:
+            nonlocal seconds, best, start
+            if algo.num_timesteps and algo.num_timesteps % SAC_STEPS_BETWEEN_TESTS == 0:
+                seconds += time.process_time() - start
+                best, start = max(best, true_return(Policy(algo.agent, True), tests)), time.process_time()
+                if best >= SCORE:
+                    raise StopIteration
+
+        start = time.process_time()
+        with contextlib.suppress(StopIteration):
+            algo.run(checked.config.total_timesteps, evaluate)
+    return seconds, best
+
+
+def race(file: Path, seeds: list[int], learners: list[str], most_seconds: float) -> Iterator[list[object]]:
     for seed in seeds:
-        ours = run_command([*on_pendulum(file).split(), "reward=gail", f"seed={seed}"])
-        seconds, best = time_imitation(file, learner, seed, patience * ours.cpu_seconds)
-        ratio = "over " * bool(best < SCORE) + f"{seconds / ours.cpu_seconds:.1f}x"
-        score = ours.result["final"]["true_return"]
-        yield [seed, f"{score:.0f} in {ours.cpu_seconds:.0f} s", f"{best:.0f} in {seconds:.0f} s", ratio]
+        ours, score = time_ours(file, seed)
+        for learner in learners:
+            seconds, best = time_imitation(file, learner, seed, most_seconds)
+            ratio = "over " * bool(best < SCORE) + f"{seconds / ours:.1f}x"
+            yield [seed, f"{score:.0f} in {ours:.1f} s", learner, f"{best:.0f} in {seconds:.1f} s", ratio]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="imitation's Pendulum demonstrations")
-    parser.add_argument("--learner", choices=LEARNERS, default="tuned_for_pendulum")
+    parser.add_argument("--learners", choices=LEARNERS, nargs="+", default=list(LEARNERS))
     parser.add_argument("--seeds", type=int, nargs="+", default=REPORT_SEEDS)
-    parser.add_argument("--patience", type=float, default=4, help="imitation is stopped at this many times rlfb's time")
+    parser.add_argument("--seconds", type=float, default=60, help="imitation is stopped after this")
     given = parser.parse_args()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", DeprecationWarning)
-    print_table(["seed", "rlfb", "imitation", "sooner"], race(given.file, given.learner, given.seeds, given.patience))
+    print_table(
+        ["seed", "rlfb", "learner", "imitation", "sooner"], race(given.file, given.seeds, given.learners, given.seconds)
+    )

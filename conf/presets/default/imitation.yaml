@@ -17,7 +17,7 @@
   algo: {lr_schedule: linear}
 
 - when: {reward: [gail, airl], algo: [sac, td3], env.id: [Hopper-v5, Walker2d-v5, HalfCheetah-v5, Ant-v5, BipedalWalker-v3]}
-  total_timesteps: 160000
+  total_timesteps: 240000
   algo: {n_steps: 1, gradient_steps: 8, batch_size: 128, learning_starts: 2000, learning_rate: 1.0e-3, tau: 0.01, gamma: 0.98}
 
 - when: {reward: gail, algo: [sac, td3], env.id: [Hopper-v5, Walker2d-v5, HalfCheetah-v5, Ant-v5, BipedalWalker-v3]}
