@@ -2,15 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+MINERL := .venv-minerl
+STAND_IN := .venv-stand-in
+# MineRL needs NumPy 1.23, which has no build for Python 3.12 or newer.
+OLD_PYTHON ?= $(shell for python in $(PYTHON) python3.11 python3.10 python3.9; do \
+	$$python -c 'import sys; sys.exit(sys.version_info >= (3, 12))' 2> /dev/null && echo $$python && break; done)
+OLD_GYM := gym==0.23.1 numpy==1.23.5
 # Left out of the lock: pip adds them back only where the torch build it finds needs them.
 CUDA := cuda-toolkit cuda-bindings triton nvidia-cudnn-cu13 nvidia-cusparselt-cu13 nvidia-nccl-cu13 nvidia-nvshmem-cu13
 
-.PHONY: demo test test-cluster setup lint lock start-policy
+.PHONY: demo test test-cluster setup lint lock start-policy minerl stand-in
 
 demo: $(READY)
 	$(BIN)/python experiments/run.py env=minerl_findcave reward=preference $(ARGS)
 
-test: lint
+test: lint stand-in
 	$(BIN)/pytest -n 2 $(ARGS)
 
 test-cluster: $(READY)
@@ -30,6 +36,24 @@ $(READY): requirements.lock pyproject.toml
 	$(BIN)/pip install -q -r requirements.lock
 	$(BIN)/pip install -q --no-deps imitation==1.0.1 -e .
 	touch $@
+
+# The tests' stand-in for MineRL, on the gym and NumPy that MineRL has.
+stand-in: $(if $(OLD_PYTHON),$(STAND_IN)/.ready)
+	$(if $^,,@echo "The MineRL tests will be skipped. They need Python 3.9 to 3.11: make OLD_PYTHON=PATH")
+
+$(STAND_IN)/.ready:
+	$(OLD_PYTHON) -m venv $(STAND_IN)
+	$(STAND_IN)/bin/pip install -q $(OLD_GYM)
+	for packages in $(STAND_IN)/lib/python*/site-packages; do echo ../../../../tests/stand_in > $$packages/stand_in.pth; done
+	touch $@
+
+# Downloads Minecraft and compiles it, which takes git, bash, JDK 8 and some minutes.
+minerl:
+	@test -n "$(OLD_PYTHON)" || { echo "MineRL needs Python 3.9 to 3.11: make minerl OLD_PYTHON=PATH"; exit 1; }
+	@javac -version 2>&1 | grep -q '^javac 1\.8' || { echo "MineRL needs JDK 8 first on PATH: install openjdk-8-jdk."; exit 1; }
+	$(OLD_PYTHON) -m venv $(MINERL)
+	$(MINERL)/bin/pip install setuptools wheel $(OLD_GYM) git+https://github.com/minerllabs/minerl@v1.0.2
+	@echo "Use it with env.python=$(MINERL)/bin/python"
 
 start-policy: $(READY)
 	$(BIN)/python experiments/start_policy.py $(ARGS)

@@ -1,6 +1,7 @@
 # Behaviour cloning. total_timesteps counts the demonstrator's steps.
 name: bc
 demonstrator: scripted # the env's scripted player, or a run folder whose policy plays
+demonstrations: null # or instead, a file or folder of stored ones, read as often as total_timesteps takes
 learning_rate: 1.0e-3
 lr_schedule: linear
 n_steps: 64 # per env, between two bouts of training

@@ -2,6 +2,8 @@
 name: preference
 
 labels: null # earlier labels to start from: a run or study folder, a label store, or an exported file
+demonstrations: null # a file or folder of them, whose clips count as preferred to the start policy's
+n_demonstration_pairs: 200
 n_queries: 500 # new ones
 n_rounds: 10
 initial_fraction: 0.1 # of the queries, asked in the first round

@@ -1,7 +1,9 @@
 """Behaviour cloning: fit any actor-critic policy to what a demonstrator does."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,17 +15,19 @@ from torch.nn import functional as F
 
 from rlfb.algos.actor_critic import ActorCriticSettings
 from rlfb.algos.base import AlgoContext, Algorithm, pop_logged
+from rlfb.algos.playback import Playback
 from rlfb.data.transitions import Transitions
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import ActorCritic
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.policies.view import as_tensors
-from rlfb.protocols import SCRIPTED_PLAYER, TARGETS, Metrics
-from rlfb.registry import around
+from rlfb.protocols import SCRIPTED_PLAYER, TARGETS, TRUE_REWARD, Metrics, Player, Task
+from rlfb.registry import FullPath, around
 
 
 class BCSettings(ActorCriticSettings):
     demonstrator: str
+    demonstrations: FullPath | None
     n_steps: PositiveInt
     gradient_steps: PositiveInt
     sequence_length: PositiveInt
@@ -32,7 +36,20 @@ class BCSettings(ActorCriticSettings):
     target_coef: NonNegativeFloat
 
     def needs(self) -> dict[str, str]:
-        return super().needs() | ({"demonstrator=scripted": SCRIPTED_PLAYER} if self.demonstrator == "scripted" else {})
+        is_scripted = self.demonstrator == "scripted" and not self.demonstrations
+        return super().needs() | ({"demonstrator=scripted": SCRIPTED_PLAYER} if is_scripted else {})
+
+    def provides(self) -> set[str]:
+        """Cloning reads no reward, so the default `reward=env` must not be refused where the env has none."""
+        return {TRUE_REWARD}
+
+    def conflicts(self, at: str) -> Iterator[str]:
+        yield from super().conflicts(at)
+        if self.demonstrations and self.demonstrator != "scripted":
+            yield f"{at}.demonstrations and {at}.demonstrator both say whom to clone. Set only one."
+
+    def unused(self, task: Task) -> dict[str, str]:
+        return super().unused(task) | ({"target_coef": "demonstrations have no targets"} if self.demonstrations else {})
 
     def search_space(self) -> dict[str, str]:
         own = {"gradient_steps": around(self.gradient_steps, 2), "weight_decay": "choice(0.0, 0.01, 0.1)"}
@@ -46,22 +63,32 @@ class BCSettings(ActorCriticSettings):
 
 
 class BC(Algorithm):
-    """The demonstrator plays `n_steps` in every env, then the policy trains on sequences from the history."""
+    """The demonstrator plays `n_steps` in every env, then the policy trains on sequences from the history.
+
+    Stored demonstrations are played back in the place of the envs, so the history is their shuffling buffer.
+    """
 
     agent: ActorCritic
     gamma = 0.0
+    _demonstrator: Player | None = None
+    _playback: Playback
 
     def __init__(self, context: AlgoContext, settings: BCSettings) -> None:
         self.settings, self.num_timesteps, self._logger = settings, 0, Logger(None, [])
         self.agent = settings.make_actor(context)
-        self.recorder = context.recorder(self.agent)
         self._rng = np.random.default_rng([context.seed, 1])
-        if settings.demonstrator == "scripted":
+        if path := settings.demonstrations:
+            episodes = context.task.demonstrations(Path(path))
+            if settings.sequence_length > 1 and not episodes.are_sequences:
+                raise RlfbError(f"{path} holds loose steps, not episodes. Set algo.sequence_length=1.")
+            self._playback = Playback(episodes, path, context.seed)
+            context = replace(context, envs=self._playback)
+        elif settings.demonstrator == "scripted":
             self._demonstrator = context.task.scripted_player(context.envs, self._rng)
         else:
             self._demonstrator = context.load_player(settings.demonstrator)
-        self._probe = nn.Sequential()
-        if settings.target_coef:
+        self.recorder, self._probe = context.recorder(self.agent), nn.Sequential()
+        if settings.target_coef and self._demonstrator:
             targets = context.envs.extras(np.arange(0)).get(TARGETS)
             if targets is None or not self.agent.feature_size:
                 raise RlfbError("algo.target_coef needs algo.policy=vpt and an env that gives targets. Set it to 0.")
@@ -70,16 +97,21 @@ class BC(Algorithm):
         self.optimizer = FlatAdam(parameters, settings.max_grad_norm, weight_decay=settings.weight_decay)
 
     def run(self, total_timesteps: int, on_boundary: Callable[[], None]) -> None:
-        recorder, settings = self.recorder, self.settings
+        recorder, settings, demonstrator = self.recorder, self.settings, self._demonstrator
         while self.num_timesteps < total_timesteps:
             on_boundary()
             learning_rate = settings.learning_rate_at(1 - self.num_timesteps / total_timesteps)
             for _ in range(
                 min(settings.n_steps, math.ceil((total_timesteps - self.num_timesteps) / recorder.num_envs))
             ):
-                recorder.advance(self._demonstrator(recorder.obs, recorder.first))
+                recorder.advance(
+                    demonstrator(recorder.obs, recorder.first) if demonstrator else self._playback.actions()
+                )
                 self.num_timesteps += recorder.num_envs
-            self.feed.catch_up()
+            if demonstrator:
+                self.feed.catch_up()
+            else:
+                self._logger.record("train/passes", self._playback.passes)
             for _ in range(settings.gradient_steps):
                 self.optimizer.step(self.loss(*self._sample()), learning_rate)
 
@@ -96,7 +128,7 @@ class BC(Algorithm):
         encoded = agent.encode(as_tensors(agent.view(sequences.obs), device), first, None)
         loss = -agent(encoded.inputs)[0].log_prob(agent.from_env(sequences.action)).mean()
         self._logger.record_mean("train/action_loss", loss.item())
-        if self.settings.target_coef:
+        if self._probe:
             error = F.mse_loss(self._probe(encoded.features), torch.as_tensor(sequences.extra(TARGETS), device=device))
             self._logger.record_mean("train/target_loss", error.item())
             loss = loss + self.settings.target_coef * error
@@ -106,16 +138,17 @@ class BC(Algorithm):
         return pop_logged(self._logger)
 
     def state_dict(self) -> dict[str, Any]:
-        parts: dict[str, Any] = {"optimizer": self.optimizer, "probe": self._probe, "demonstrator": self._demonstrator}
-        return (
-            super().state_dict()
-            | {"rng": self._rng.bit_generator.state}
-            | {k: v.state_dict() for k, v in parts.items()}
-        )
+        return super().state_dict() | {
+            "rng": self._rng.bit_generator.state,
+            "optimizer": self.optimizer.state_dict(),
+            "probe": self._probe.state_dict(),
+            "demonstrator": self._demonstrator and self._demonstrator.state_dict(),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
         self.optimizer.load_state_dict(state["optimizer"])
         self._probe.load_state_dict(state["probe"])
-        self._demonstrator.load_state_dict(state["demonstrator"])
+        if self._demonstrator:
+            self._demonstrator.load_state_dict(state["demonstrator"])
         self._rng.bit_generator.state = state["rng"]
         return super().load_state_dict(state)

@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlfb.algos.feed import Feed
+from rlfb.data.history import LOST
 from rlfb.data.spaces import Obs, map_obs
 from rlfb.data.transitions import EXTRA, Transitions, obs_columns
 from rlfb.errors import RlfbError
@@ -53,6 +54,8 @@ class Recorder(VecEnv):
                     else "Training diverged: the actions are NaN, and the env's"
                 )
                 raise RlfbError(f"{cause} {what} is NaN or infinite at step {self.feed.history.stop * self.num_envs}.")
+        if (lost := self.envs.lost(self._rows)) is not None:
+            results[LOST] = lost
         step = Transitions(
             {
                 **obs_columns("obs", self.obs),

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlfb.data.history import NEXT, SCORE, History
+from rlfb.data.history import NEXT, SCORE, History, was_lost
 from rlfb.data.transitions import Transitions, is_obs_column
 
 REPLAY_SEED, REPLAY_ACTIONS = "replay.seed", "replay.actions"
 """In a clip that a person is to watch: its episode's seed, and the actions that came before it."""
+REPLAY_VIDEO = "replay.video"
+"""In their place, if the env cannot be played again: an mp4 with a frame for each step."""
 
 
 class Choice(StrEnum):
@@ -41,18 +43,19 @@ class Span(NamedTuple):
 
 
 def episodes(history: History, start: int) -> list[Span]:
-    """The history from this time on, split at every reset."""
+    """The history from this time on, split at every reset. An episode that was cut by a lost step ends before it."""
     start = max(start, history.start)
     recent = history.at(*history.index(start))
-    done, terminated = recent.done.reshape(-1, history.n_envs), recent.terminated.reshape(-1, history.n_envs)
+    done, terminated, lost = (a.reshape(-1, history.n_envs) for a in (recent.done, recent.terminated, was_lost(recent)))
     spans = []
     for env in range(history.n_envs):
         stops = np.union1d(np.flatnonzero(done[:, env]) + 1, [len(done)]).tolist()
         for first, stop in zip([0, *stops], stops, strict=False):
+            last = stop - 1, env
             spans.append(
-                Span(env, start + first, start + stop, bool(terminated[stop - 1, env]), bool(done[stop - 1, env]))
+                Span(env, start + first, start + stop - int(lost[last]), bool(terminated[last]), bool(done[last]))
             )
-    return spans
+    return [span for span in spans if span.length]
 
 
 def step_weights(span: Span, length: int, holds_last_state: bool) -> np.ndarray:
@@ -102,9 +105,8 @@ class Clip:
     @property
     def steps(self) -> Transitions:
         names = [*self.arrays, *(NEXT + name for name in self.arrays if is_obs_column(name))]
-        return Transitions(
-            {name: self._column(name) for name in names if name not in ("weights", REPLAY_SEED, REPLAY_ACTIONS)}
-        )
+        others = ("weights", REPLAY_SEED, REPLAY_ACTIONS, REPLAY_VIDEO)
+        return Transitions({name: self._column(name) for name in names if name not in others})
 
     def padded(self, name: str) -> np.ndarray:
         """A column with one row per weight: a short clip repeats its last step."""

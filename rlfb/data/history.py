@@ -5,11 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from rlfb.data.transitions import Transitions, is_obs_column
+from rlfb.data.transitions import EXTRA, Transitions, is_obs_column
 
 NEXT = "next_"
 SCORE = "score"
 """The column of training rewards, filled in after the steps are added."""
+LOST = "lost"
+"""Where an env can fail, the column that marks steps with no outcome. Each only fills its row, as a truncation."""
+FRAME = "frame"
+"""The extra in which an env shows `obs` at full size. A reward sees it pass, but it is too large to be kept here."""
+
+
+def was_lost(steps: Transitions) -> np.ndarray:
+    return steps.columns.get(LOST, np.zeros(len(steps), bool))
 
 
 class History:
@@ -37,7 +45,7 @@ class History:
         for name, values in step.columns.items():
             if is_obs_column(name, "next_obs"):
                 self._column(name.removeprefix(NEXT), values)[(row + 1) % self._rows] = values
-            else:
+            elif name != EXTRA + FRAME:
                 self._column(name, values)[row] = values
         self.stop += 1
         self._set_aside(np.flatnonzero(step.done))

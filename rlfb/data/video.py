@@ -4,10 +4,11 @@ import itertools
 import math
 import os
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Container, Generator, Iterable
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _FORMATS = {
     ".mp4": ("libx264", {"preset": "veryfast"}, {"movflags": "+faststart"}),
     ".webm": ("libvpx", {"deadline": "realtime", "crf": "10", "b": "4M"}, {}),
 }
+MAX_SIDE = 4096
 
 
 def has_display() -> bool:
@@ -49,3 +51,25 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
         for picture in itertools.chain([first], pictures):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.pad(picture, padding, "edge"), "rgb24")))
         container.mux(stream.encode())
+
+
+def video_bytes(pictures: Iterable[np.ndarray], fps: float) -> bytes:
+    """An mp4."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_video(path := Path(folder, "clip.mp4"), pictures, fps)
+        return path.read_bytes()
+
+
+def read_video(file: IO[bytes], numbers: Container[int] | None = None) -> Generator[np.ndarray]:
+    """An mp4's RGB frames, or those with these numbers, as they are decoded. Any damage is a ValueError."""
+    import av
+
+    try:
+        # Left to guess, FFmpeg would also take a playlist, and fetch what that names.
+        with av.open(file, "r", "mp4", {"max_pixels": str(MAX_SIDE**2)}) as container:
+            reformatter = av.video.reformatter.VideoReformatter()
+            for number, frame in enumerate(container.decode(video=0)):
+                if numbers is None or number in numbers:
+                    yield np.ascontiguousarray(reformatter.reformat(frame, format="rgb24").to_ndarray())
+    except (av.FFmpegError, IndexError) as error:
+        raise ValueError(getattr(error, "strerror", "it has no pictures")) from error

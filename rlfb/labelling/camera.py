@@ -1,24 +1,27 @@
-"""Filming stored clips, by playing their episodes again."""
+"""Filming stored clips, by playing their episodes again, unless they bring their own video."""
 
+import io
 import itertools
 import json
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from rlfb.data.clips import REPLAY_ACTIONS, REPLAY_SEED, Clip
+from rlfb.data.clips import REPLAY_ACTIONS, REPLAY_SEED, REPLAY_VIDEO, Clip
 from rlfb.data.labels import TRACE, LabelStore
 from rlfb.data.spaces import Obs, channels_first, is_image, leaves
 from rlfb.data.transitions import obs_columns
-from rlfb.data.video import enlarged, prepare_rendering, write_video
+from rlfb.data.video import enlarged, prepare_rendering, read_video, video_bytes, write_video
 from rlfb.errors import ConfigError, RlfbError, suggest
 from rlfb.protocols import Task
 from rlfb.training.randomness import separate_stream
 
 LEAST_SIDE, TEST_STEPS = 256, 20
 _ROWS = np.zeros(1, int)
+Film = TypeVar("Film")
 
 
 class _Diverged(RlfbError):
@@ -39,20 +42,21 @@ class Camera:
         self.task, self.views = task, list(views)
         self._image = next((name for name, leaf in leaves(task.observation_space).items() if is_image(leaf)), None)
         self._envs = task.make(1, render=True)
+        self._replays = not task.is_external and self._can_replay()
+
+    def _can_replay(self) -> bool:
         try:
             with separate_stream(0):
                 clip = self._random_clip()
             with separate_stream(1):
                 for _ in self._replay(clip):
                     self._envs.render(0)
-            self._replays = True
         except Exception as error:  # any renderer, failing in any way
-            self._replays = False
-            if not self._image:
-                self.close()
-                raise ConfigError(
-                    f"People cannot be shown this env, and it has no image observation: {error}"
-                ) from error
+            if self._image:
+                return False
+            self.close()
+            raise ConfigError(f"People cannot be shown this env, and it has no image observation: {error}") from error
+        return True
 
     def _random_clip(self) -> Clip:
         self.task.action_space.seed(0)
@@ -80,29 +84,31 @@ class Camera:
             obs = obs if action is None else self._envs.step(_ROWS, action[None]).obs
 
     def _pictures(self, clip: Clip, view: str) -> Iterator[np.ndarray]:
+        if REPLAY_VIDEO in clip.arrays:
+            return read_video(io.BytesIO(clip.arrays[REPLAY_VIDEO].tobytes()))
         if self._replays:
             return (self._envs.render_view(0, view) for _ in self._replay(clip))
         frames = channels_first(clip.arrays[str(self._image)])
         # The newest of a stack comes last; only whole sets of three channels can be colour.
         return iter(frames[:, [-3, -2, -1] if frames.shape[1] % 3 == 0 else [-1] * 3].transpose(0, 2, 3, 1))
 
-    def write(self, path: Path, clip: Clip, view: str) -> None:
+    def _shoot(self, clip: Clip, view: str, encode: Callable[[Iterator[np.ndarray], float], Film]) -> Film:
         try:
             with separate_stream(0):
-                write_video(path, (enlarged(p, LEAST_SIDE) for p in self._pictures(clip, view)), self.task.fps)
+                return encode((enlarged(p, LEAST_SIDE) for p in self._pictures(clip, view)), self.task.fps)
         except _Diverged as error:
             if not self._image:
                 raise RlfbError(f"A clip cannot be filmed: {error}. The env must draw only from its seed.") from error
             self._replays = False
-            self.write(path, clip, view)
+            return self._shoot(clip, view, encode)
+
+    def write(self, path: Path, clip: Clip, view: str) -> None:
+        self._shoot(clip, view, partial(write_video, path))
 
     def film(self, clip: Clip) -> dict[str, bytes]:
         """An mp4 for each view, and the env's trace."""
-        films = {}
-        with tempfile.TemporaryDirectory() as folder:
-            for view in self.views:
-                self.write(path := Path(folder, "clip.mp4"), clip, view)
-                films[view] = path.read_bytes()
+        own = clip.arrays.get(REPLAY_VIDEO)
+        films = {view: self._shoot(clip, view, video_bytes) if own is None else own.tobytes() for view in self.views}
         return films | {TRACE: json.dumps(self._envs.trace(0) if self._replays else None).encode()}
 
     def film_all(self, store: LabelStore, is_stopping: Callable[[], bool] = lambda: False) -> None:

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from rlfb.data import labels
-from rlfb.data.clips import REPLAY_SEED
+from rlfb.data.clips import REPLAY_SEED, REPLAY_VIDEO
 from rlfb.data.folder import RANKINGS, RunFolder
 from rlfb.data.labels import LabelStore
 from rlfb.errors import ConfigError, RlfbError
@@ -38,7 +38,7 @@ def _ranking(folders: Sequence[Path], out: Path | None, n_pairs: int | None, tru
 
 def _finish_filming(store: LabelStore, trust: bool) -> None:
     """For a run that was stopped while it filmed."""
-    if (numbers := store.unfilmed()) and REPLAY_SEED in store.query(numbers[0]).first.arrays:
+    if (numbers := store.unfilmed()) and {REPLAY_SEED, REPLAY_VIDEO} & store.query(numbers[0]).first.arrays.keys():
         from rlfb.config.stored import open_stored
         from rlfb.labelling.camera import Camera
 

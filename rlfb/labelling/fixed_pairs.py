@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from rlfb.config.stored import HOW_THE_GAME_IS_RUN
 from rlfb.data import labels, spaces
-from rlfb.data.clips import REPLAY_ACTIONS, REPLAY_SEED, Clip
+from rlfb.data.clips import REPLAY_ACTIONS, REPLAY_SEED, REPLAY_VIDEO, Clip
 from rlfb.data.files import replacing
 from rlfb.data.labels import LabelStore
 from rlfb.data.transitions import obs_columns
+from rlfb.data.video import video_bytes
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.labelling.camera import Camera
 from rlfb.protocols import FIRST_TRAINING_SEED, Envs
@@ -24,25 +26,37 @@ from rlfb.training.stored import StoredRun
 EPISODE_WORTH = 5.0
 """An episode's score is its mean reward times this, so that length alone does not win."""
 _FIRST_SEED = FIRST_TRAINING_SEED - 2**20
+_NO_MATTER = ("video_resolution", *HOW_THE_GAME_IS_RUN)
+
+
+def _play(run: StoredRun, envs: Envs, seed: int) -> Iterator[dict[str, np.ndarray]]:
+    """An episode's columns as they grow: the first observation, then each step with the observation after it."""
+    rows, state = np.zeros(1, int), None
+    obs = envs.reset(rows, rows + seed)
+    yield obs_columns("obs", obs)
+    for t in range(run.config.video.max_steps):
+        action, state = run.actor.act(obs, np.array([t == 0]), state, run.config.eval.deterministic)
+        obs, reward, terminated, truncated = envs.step(rows, action)
+        if np.any(envs.lost(rows)):
+            return
+        yield obs_columns("obs", obs) | {"action": action, "env_reward": reward.astype(np.float32)}
+        if terminated[0] or truncated[0]:
+            return
 
 
 def _episode(run: StoredRun, envs: Envs, seed: int) -> Clip:
-    rows, state, actions, rewards = np.zeros(1, int), None, [], []
+    """One that the env loses at its first step is played again."""
     with separate_stream(seed):
-        obs = envs.reset(rows, rows + seed)
-        seen = [obs_columns("obs", obs)]
-        for t in range(run.config.video.max_steps):
-            action, state = run.actor.act(obs, np.array([t == 0]), state, run.config.eval.deterministic)
-            obs, reward, terminated, truncated = envs.step(rows, action)
-            seen.append(obs_columns("obs", obs))
-            actions.append(action[0])
-            rewards.append(reward[0])
-            if terminated[0] or truncated[0]:
-                break
-    arrays = {name: np.concatenate([columns[name] for columns in seen]) for name in seen[0]}
-    arrays |= {"action": np.array(actions), "env_reward": np.array(rewards, np.float32)}
-    arrays["weights"] = np.full(len(actions), EPISODE_WORTH / len(actions), np.float32)
-    return Clip(arrays | {REPLAY_SEED: rows + seed, REPLAY_ACTIONS: arrays["action"][:0]})
+        parts, filmed = itertools.tee(_play(run, envs, seed))
+        video = video_bytes((envs.render(0) for _ in filmed), run.task.fps) if run.task.is_external else None
+        grown = list(parts)
+    if not (n_steps := len(grown) - 1):
+        return _episode(run, envs, seed)
+    arrays = {name: np.concatenate([part[name] for part in grown if name in part]) for name in grown[-1]}
+    arrays["weights"] = np.full(n_steps, EPISODE_WORTH / n_steps, np.float32)
+    if video:
+        return Clip(arrays | {REPLAY_VIDEO: np.frombuffer(video, np.uint8)})
+    return Clip(arrays | {REPLAY_SEED: np.array([seed]), REPLAY_ACTIONS: arrays["action"][:0]})
 
 
 def read_conditions(words: Sequence[str]) -> dict[str, str | None]:
@@ -61,7 +75,7 @@ def _open_runs(folders: Sequence[Path], trust: bool) -> list[StoredRun]:
         raise ConfigError("Name at least two run folders, each once.")
     runs = [StoredRun(folder, trust=trust) for folder in folders]
     for run in runs:
-        ours, theirs = (r.config.env | {"video_resolution": 0} for r in (runs[0], run))
+        ours, theirs = (r.config.env | dict.fromkeys(_NO_MATTER) for r in (runs[0], run))
         if keys := [f"env.{key}" for key in ours | theirs if ours.get(key) != theirs.get(key)]:
             raise ConfigError(f"{folders[0]} and {run.folder.path} are not on the same env: {', '.join(keys)} differ.")
     return runs

@@ -10,6 +10,7 @@ from rlfb.data.folder import Evaluation, Result
 from rlfb.data.text import number
 
 SECONDS_BETWEEN_LINES = 15
+_BEST_BY = {"learned_reward": "chosen by the learned one", "recency": "only the newest"}
 
 
 class Console(logging.Handler):
@@ -45,7 +46,8 @@ class Console(logging.Handler):
             )
 
     def show_score(self, name: str, evaluation: Evaluation) -> None:
-        self._score, self._last_line = f"{name} {number(evaluation.get(name))}", 0
+        value = evaluation.get(name)
+        self._score, self._last_line = "" if value is None else f"{name} {number(value)}", 0
         if self._bar is not None:
             self._bar.set_postfix_str(self._score)
 
@@ -78,6 +80,10 @@ def summary(result: Result, tracked_at: str | None) -> str:
             f"Labels from the teacher {result.teacher}: "
             + ", ".join(f"{n} {name}" for name, n in result.labels.items())
         )
+    if faults := [f"{count} {name.replace('_', ' ')}" for name, count in result.faults.items() if count]:
+        lines.append(f"Faults: {', '.join(faults)}")
+    if result.best and (by := _BEST_BY.get(result.best["by"])):
+        lines.append(f"There is no true reward, so the best checkpoint (step {result.best['env_steps']:,}) is {by}.")
     lines.append(f"Run folder: {result.path}")
     if videos := [
         str(path) for name in ("before", "after") if (path := result.path / "videos" / f"{name}.mp4").exists()

@@ -1,11 +1,13 @@
 """One run, from its first evaluation to its summary."""
 
 import logging
+import math
 import os
 import secrets
 import signal
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -29,6 +31,7 @@ from rlfb.training.tracking import Tracker
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LOOKS = 0.02
+JUDGED_STEPS = 4096
 
 
 class _Stop(BaseException):
@@ -93,6 +96,10 @@ class _Run:
         self._last: dict[str, int] = {}
         """The env step at which each periodic job last ran."""
         self._evaluation: Evaluation | None = None
+        self._past_faults = Counter[str]()
+        """Of envs that are gone: those that filmed, and those from before a resume."""
+        self._judged_by: int | None = None
+        """The version of the learned reward that gave the best checkpoint its score, if one did."""
         rows = self._restore(saved) if saved else []
 
         values = config.model_dump(mode="json")
@@ -108,6 +115,8 @@ class _Run:
         progress = saved["run"]
         self.result.initial, self._last, self._evaluation = progress["initial"], progress["last"], saved["evaluation"]
         self._started -= progress["wall_seconds"]
+        self._past_faults.update(progress.get("faults", {}))
+        self._judged_by = self.algo.feed.reward.version if progress.get("has_same_judge") else None
         if self.checkpoints.path("best").exists():
             self.result.best = self.checkpoints.load("best", ("score",))["score"]
         self.console.say(f"Resuming from step {saved['env_steps']:,}.")
@@ -188,7 +197,7 @@ class _Run:
                 raise _Pruned
         if config.video.every and self._is_due("video", config.video.every):
             self._film(f"step_{self.algo.num_timesteps:09d}")
-        is_evaluation = self._is_due("eval", config.eval.every or total // 10)
+        is_evaluation = self._is_due("eval", self._eval_interval)
         if self._is_due("log", config.log_every or total // 100) or is_evaluation or self.algo.feed.has_news:
             evaluation = self._evaluate(config.eval.n_episodes_during)[1] if is_evaluation else {}
             self._log(self._training_metrics() | evaluation)
@@ -225,16 +234,42 @@ class _Run:
         settings, headline = self.config.eval, self.task.headline
         actor, steps = (start, 0) if start else (self.algo.agent, self.algo.num_timesteps)
         episodes = evaluate(self.task, self.eval_envs, actor, settings, n_episodes, self._stop_if_asked)
+        if self.task.is_external:
+            self.eval_envs.close()
         evaluation = summarize(episodes)
         if steps == self.algo.num_timesteps:
             self._evaluation, self._last["eval"] = evaluation, steps
         self.console.show_score(headline, evaluation)
         # Every evaluation begins with the same episodes, so the best one is chosen on those that all of them share.
         score = summarize(episodes[: min(settings.most_episodes, settings.n_episodes_during)]).get(headline)
-        if score is not None and (self.result.best is None or score >= self.result.best["value"]):
-            self.result.best = {"env_steps": steps, "by": headline, "value": score}
+        by, value, judge = (headline, score, None) if score is not None else self._score_without_truth(steps)
+        best = self.result.best
+        if best is None or (steps and judge != self._judged_by) or (by == best["by"] and value >= best["value"]):
+            self.result.best, self._judged_by = {"env_steps": steps, "by": by, "value": value}, judge
             self._save_policy("best", actor, env_steps=steps, evaluation=evaluation, score=self.result.best)
         return episodes, {f"eval/{name}": value for name, value in evaluation.items() if value is not None}
+
+    def _score_without_truth(self, steps: int) -> tuple[str, float, int | None]:
+        """What `best` goes by where the env has no measure, the score, and the version of the reward that gave it.
+
+        Scores from different versions do not compare, so each new one starts the choice afresh.
+        """
+        reward, history = self.algo.feed.reward, self.algo.feed.history
+        if not (steps and reward.learned and reward.ready):
+            return "recency", steps, None
+        n_steps = min(JUDGED_STEPS, self._eval_interval)
+        newest = history.at(*history.index(history.stop - math.ceil(n_steps / history.n_envs)))
+        return "learned_reward", float(reward.score(newest).mean()), reward.version
+
+    @property
+    def _eval_interval(self) -> int:
+        return max(self.config.eval.every or self.config.total_timesteps // 10, 1)
+
+    def _faults(self) -> dict[str, int]:
+        total = self._past_faults.copy()
+        for envs in (self.algo.recorder.envs, self.eval_envs):
+            total.update(envs.faults())
+        return dict(total)
 
     def _film(self, name: str, start: Actor | None = None) -> None:
         path, settings = self.folder.videos / f"{name}.mp4", self.config.video
@@ -242,14 +277,16 @@ class _Run:
         self._last["video"] = self.algo.num_timesteps
         if self._can_film:
             try:
-                video.record(path, self.task, actor, self.config.eval, settings.n_episodes, settings.max_steps)
+                faults = video.record(path, self.task, actor, self.config.eval, settings.n_episodes, settings.max_steps)
+                self._past_faults.update(faults)
                 self.tracker.log_video(path, steps)
             except Exception as error:  # any renderer, failing in any way, is no reason to lose the run
                 self._can_film = False
                 log.warning(f"This run will have no videos: {error}")
 
     def _training_metrics(self) -> Metrics:
-        return self.algo.pop_metrics() | self.algo.feed.pop_metrics()
+        faults = {f"faults/{name}": count for name, count in self._faults().items()}
+        return self.algo.pop_metrics() | self.algo.feed.pop_metrics() | faults
 
     def _log(self, metrics: Metrics, env_steps: int | None = None) -> None:
         row = {
@@ -277,6 +314,8 @@ class _Run:
             "wall_seconds": self.result.wall_seconds,
             "rows": self.metrics.rows,
             "last": self._last,
+            "faults": self.result.faults,
+            "has_same_judge": self._judged_by == self.algo.feed.reward.version,
         }
         self._save_policy(
             "latest",
@@ -294,6 +333,7 @@ class _Run:
         result = self.result
         result.env_steps, result.wall_seconds = self.algo.num_timesteps, round(time.monotonic() - self._started, 2)
         result.labels = dict.fromkeys(("asked", "answered", "tied", "skipped"), 0) | self.algo.feed.reward.labels()
+        result.faults = self._faults()
         self.folder.write_result(result)
 
     def _stop_if_asked(self) -> None:

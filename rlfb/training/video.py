@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -12,37 +12,43 @@ from rlfb.config.schema import EvalSettings
 from rlfb.data.video import enlarged, has_display, prepare_rendering, write_video
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor
-from rlfb.protocols import Task
+from rlfb.protocols import Envs, Task
 from rlfb.training.evaluation import play, start_seeds
 from rlfb.training.randomness import separate_stream
 
 MIN_SIDE = 128
 
 
-def frames(
-    task: Task, actor: Actor, settings: EvalSettings, seeds: np.ndarray, max_steps: int
-) -> Generator[np.ndarray]:
+def frames(envs: Envs, actor: Actor, settings: EvalSettings, seeds: np.ndarray, max_steps: int) -> Iterator[np.ndarray]:
     """These episodes side by side in a grid. One that has ended stays on its last picture."""
-    n_columns = math.ceil(math.sqrt(len(seeds)))
-    with separate_stream(settings.seed), closing(task.make(len(seeds), render=True)) as envs:
-        grid = None
-        for rows, _ in play(envs, actor, seeds, settings.deterministic, max_steps):
-            for row in rows:
-                picture = envs.render(row)
-                height, width, _ = picture.shape
-                if grid is None:
-                    grid = np.zeros((math.ceil(len(seeds) / n_columns) * height, n_columns * width, 3), np.uint8)
-                top, left = row // n_columns * height, row % n_columns * width
-                grid[top : top + height, left : left + width] = picture
-            assert grid is not None
-            yield enlarged(grid, MIN_SIDE)
+    n_columns, grid = math.ceil(math.sqrt(len(seeds))), None
+    for rows, _ in play(envs, actor, seeds, settings.deterministic, max_steps):
+        for row in rows:
+            picture = envs.render(row)
+            height, width, _ = picture.shape
+            if grid is None:
+                grid = np.zeros((math.ceil(len(seeds) / n_columns) * height, n_columns * width, 3), np.uint8)
+            top, left = row // n_columns * height, row % n_columns * width
+            grid[top : top + height, left : left + width] = picture
+        assert grid is not None
+        yield enlarged(grid, MIN_SIDE)
 
 
-def record(path: Path, task: Task, actor: Actor, settings: EvalSettings, n_episodes: int, max_steps: int) -> None:
-    """Film the first evaluation episodes."""
+def record(
+    path: Path, task: Task, actor: Actor, settings: EvalSettings, n_episodes: int, max_steps: int
+) -> dict[str, int]:
+    """Film the first evaluation episodes. Returns the envs' faults."""
     prepare_rendering()
-    with closing(frames(task, actor, settings, start_seeds(settings, n_episodes), max_steps)) as pictures:
-        write_video(path, pictures, task.fps)
+    with separate_stream(settings.seed), closing(task.make(n_episodes, render=True)) as envs:
+        write_video(path, frames(envs, actor, settings, start_seeds(settings, n_episodes), max_steps), task.fps)
+        return envs.faults()
+
+
+def _episodes(task: Task, actor: Actor, settings: EvalSettings, n_episodes: int) -> Generator[tuple[int, np.ndarray]]:
+    """One after another: the episode's number, and a picture."""
+    with separate_stream(settings.seed), closing(task.make(1, render=True)) as envs:
+        for number, seed in enumerate(start_seeds(settings, n_episodes), start=1):
+            yield from ((number, p) for p in frames(envs, actor, settings, np.array([seed]), settings.max_steps))
 
 
 def watch(task: Task, actor: Actor, settings: EvalSettings, n_episodes: int) -> None:
@@ -53,8 +59,8 @@ def watch(task: Task, actor: Actor, settings: EvalSettings, n_episodes: int) -> 
     import pygame
 
     clock = pygame.time.Clock()
-    for number, seed in enumerate(start_seeds(settings, n_episodes), start=1):
-        for picture in frames(task, actor, settings, np.array([seed]), settings.max_steps):
+    with closing(_episodes(task, actor, settings, n_episodes)) as pictures:
+        for number, picture in pictures:
             pygame.display.init()  # an env that draws with pygame shuts it down when it closes
             image = pygame.surfarray.make_surface(picture.swapaxes(0, 1))
             image = pygame.transform.scale_by(image, max(512 // max(image.get_size()), 1))

@@ -1,6 +1,10 @@
 # The Karlsruhe BASALT team's preference_based_RL.py. Its budgets are a smoke test: its authors
 # advise total_timesteps=1000000 reward.n_queries=5000.
-- when: {env: minerl_findcave, algo: ppo, reward: preference}
+- when:
+    env: &basalt [minerl_findcave, minerl_waterfall, minerl_animalpen, minerl_buildhouse]
+    algo: ppo
+    reward: preference
+  seed: 0
   total_timesteps: 500
   n_envs: 1
   env: {max_episode_steps: 20}
@@ -39,3 +43,7 @@
     batch_size: 32
     learning_rate: 1.0e-3
     weight_decay: 0.0
+
+- when: {env: *basalt, algo: ppo, reward: preference, teacher: pref_collect}
+  reward:
+    teacher_kwargs: {url: "http://127.0.0.1:8000", video_dir: /home/aicrowd/pref-collect/videofiles}

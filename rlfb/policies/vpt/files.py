@@ -32,7 +32,9 @@ def read_architecture(model: str | Path) -> Architecture:
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise RlfbError(f"{path} is over 1 MiB, so it is not a VPT .model file. Is it the .weights file?")
     try:
-        content = json.loads(path.read_bytes()) if path.suffix.lower() == ".json" else load_plain(path)
+        is_json = path.suffix.lower() == ".json"
+        # Entries that nobody reads may hold objects of OpenAI's libraries.
+        content = json.loads(path.read_bytes()) if is_json else load_plain(path, skip_objects=True)
         arguments = content["model"]["args"]
         return Architecture.model_validate(arguments["net"]["args"] | arguments["pi_head_opts"])
     except ValidationError as error:

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from rlfb import registry
 from rlfb.data import labels, spaces
 from rlfb.data.clips import Choice, Clip, Span, episodes, padded_index, step_weights
+from rlfb.data.footage import Footage
 from rlfb.data.history import History
 from rlfb.data.labels import LabelStore
 from rlfb.data.replays import ActionLog
@@ -19,6 +21,7 @@ from rlfb.errors import RlfbError
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.protocols import FROZEN_FEATURES, TRUE_REWARD, Metrics, Reward, RunContext
 from rlfb.rewards.preference import fitting
+from rlfb.rewards.preference.demonstrated import DemonstratedPairs
 from rlfb.rewards.preference.fitting import Pairs
 from rlfb.rewards.preference.model import FILE_NAME, RewardModel
 from rlfb.rewards.preference.settings import PreferenceSettings
@@ -56,16 +59,25 @@ class PreferenceReward(Reward):
         self.model = RewardModel(settings.model_spec(about, self._encoder, self.taught_by)).to(context.device)
         self.optimizer = FlatAdam(self.model.parameters(), weight_decay=settings.weight_decay)
         self.schedule = settings.plan(context.total_timesteps, context.n_envs)
-        seeds = None
+        about |= {"backend": context.task.backend}
+        seeds, teachers, self._demonstrated = None, set[str](), None
         if settings.labels:
             seeds, teachers = read_seeds(settings.labels, context.folder, self.model, self._encoder)
-            self.taught_by = ", ".join(sorted(teachers | ({self.taught_by} if settings.n_queries else set())))
-            self.model.spec["teacher"] = self.taught_by
-        self._n_seeds = len(seeds.targets) if seeds else 0
-        self.store = LabelStore(context.folder / labels.FILE_NAME, about | {"backend": context.task.backend})
-        self.labelled = TrainingSet(self.store, self.model, seeds)
+        if settings.demonstrations:
+            self._demonstrated = DemonstratedPairs(context, settings, about, self._encoder)
+            teachers.add(self._demonstrated.teacher)
+        self.taught_by = ", ".join(sorted(teachers | ({self.taught_by} if settings.n_queries else set())))
+        self.model.spec["teacher"] = self.taught_by
+        self.store = LabelStore(context.folder / labels.FILE_NAME, about)
+        self.labelled = TrainingSet(self.store, self.model)
+        if seeds:
+            self.labelled.seed(seeds)
         self._window = max(math.ceil(settings.window / context.n_envs), settings.fragment_length)
-        self._log = ActionLog(context.n_envs, self._window) if self.teacher.watches else None
+        self._log: ActionLog | Footage | None = None
+        if self.teacher.watches and context.task.is_external:
+            self._log = Footage(context.folder, self._window, context.task.fps)
+        elif self.teacher.watches:
+            self._log = ActionLog(context.n_envs, self._window)
         self.has_audience = self.teacher.watches
         self._n_due, self._next_look = 0, 0.0
         self._heldout: list[dict[str, float]] = []
@@ -83,6 +95,10 @@ class PreferenceReward(Reward):
     def update(self, history: History) -> Metrics:
         env_steps, total = history.stop * history.n_envs, self.context.total_timesteps
         n_due, is_end = self.schedule.due(env_steps), env_steps >= total
+        if self._demonstrated and not self._demonstrated.are_read and (n_due or env_steps >= self.schedule.first_step):
+            self.labelled.seed(self._demonstrated.read(self.model, partial(self._agent_clips, history)))
+        if n_due > len(self.store) and not self._has_enough_to_show(history, is_end):
+            n_due = len(self.store)
         is_open = len(self.labelled.seen) < self._n_due and (is_end or not self.ready)
         # People answer, and change their minds, at any time: look after a resume, and after the last round too.
         is_look = self.has_audience and self._n_due > 0 and (is_end or env_steps >= self._next_look)
@@ -96,18 +112,38 @@ class PreferenceReward(Reward):
                 # One at a time where people are answering, since a long write would lock them out.
                 for group in ([pair] for pair in pairs) if self.teacher.watches else [pairs]:
                     self.store.ask(group, env_steps)
-            stage: Stage = "first" if not self.ready and not self._n_seeds else "last" if is_all else "between"
+            stage: Stage = "first" if not self.ready and not self.labelled.n_seeds else "last" if is_all else "between"
             self.teacher.serve(self.store, self._n_due, stage, self.settings.teacher)
             if self.teacher.watches and self.context.host.is_stopping():
                 return {}  # so that the resumed run waits for the rest of this round
             return self._learn(history, is_end)
         # Seed labels wait for the time of the first round too, by when it is known whether episodes end early.
-        is_seeding = self._n_seeds and not self.ready and env_steps >= self.schedule.first_step
+        is_seeding = self.labelled.n_seeds and not self.ready and env_steps >= self.schedule.first_step
         return self._learn(history, is_end) if is_seeding else {}
+
+    def _episodes(self, history: History) -> list[Span]:
+        """What queries are cut from: the window, as far as it can be filmed."""
+        spans = episodes(history, history.stop - self._window)
+        if not self._log:
+            return spans
+        spans = [span.cut(max(span.start, history.stop - self._log.reach(span.env)), span.length) for span in spans]
+        return [span for span in spans if span.length > 0]
+
+    def _has_enough_to_show(self, history: History, is_end: bool) -> bool:
+        """Steps from before a resume may be past filming. A round then waits for half a window of new ones."""
+        n_steps, most = sum(span.length for span in self._episodes(history)), min(self._window, history.stop)
+        if is_end and not n_steps:
+            log.warning("The last queries are not asked: no episode can be filmed. Raise total_timesteps.")
+        return n_steps > 0 and (is_end or not self._log or 2 * n_steps >= most * history.n_envs)
+
+    def _agent_clips(self, history: History, n_clips: int, rng: np.random.Generator) -> Iterator[Clip]:
+        spans = episodes(history, history.stop - self._window)
+        for span, _ in self.fragmenter(spans, n_clips, self.settings.fragment_length, rng):
+            yield Clip.copy_of(history, span, self._weights(span))
 
     def _clip(self, history: History, span: Span, weights: np.ndarray) -> Clip:
         clip = Clip.copy_of(history, span, weights)
-        return Clip(clip.arrays | self._log.lead_up(span)) if self._log else clip
+        return Clip(clip.arrays | self._log.for_clip(span, history.stop)) if self._log else clip
 
     def _weights(self, span: Span) -> np.ndarray:
         return step_weights(span, self.settings.fragment_length, self.context.task.holds_last_state)
@@ -115,9 +151,7 @@ class PreferenceReward(Reward):
     def _new_pairs(self, history: History, n_pairs: int) -> Iterable[tuple[Clip, Clip]]:
         rng = np.random.default_rng([self.context.seed, 4, len(self.store)])
         n_candidates = n_pairs * (getattr(self.selector, "oversampling", 1) if self.ready else 1)
-        pairs = self.fragmenter(
-            episodes(history, history.stop - self._window), n_candidates, self.settings.fragment_length, rng
-        )
+        pairs = self.fragmenter(self._episodes(history), n_candidates, self.settings.fragment_length, rng)
         chosen = self.selector(n_pairs, lambda: self._logits(history, pairs)) if self.ready else range(n_pairs)
         if len(chosen) != n_pairs:
             raise RlfbError(
@@ -153,7 +187,7 @@ class PreferenceReward(Reward):
             self._heldout.append({"labels": n_before, "new": int((new.targets != 0.5).sum()), "accuracy": accuracy})
         if is_fitting := (pairs := self.labelled.pairs) and (new or is_revised or not self.ready):
             metrics |= self._fit(pairs) | {"reward/true_correlation": self._true_correlation(history)}
-        if self.has_audience and self.ready and (is_fitting or is_end):
+        if self.has_audience and self.ready and (is_fitting or is_end) and self._episodes(history):
             self.teacher.show(self.store, self._lesson(history))
         return {name: value for name, value in metrics.items() if value is not None}
 
@@ -173,7 +207,7 @@ class PreferenceReward(Reward):
         return {"reward/loss": loss, "reward/train_accuracy": fitting.accuracy(model, pairs)}
 
     def _lesson(self, history: History) -> Lesson:
-        latest = max(episodes(history, history.stop - self._window), key=lambda e: (e.finished, e.stop))
+        latest = max(self._episodes(history), key=lambda e: (e.finished, e.stop))
         span = latest.cut(max(latest.start, latest.stop - SHOWN_STEPS), SHOWN_STEPS)
         clip = self._clip(history, span, np.ones(span.length, np.float32))
         return Lesson(
@@ -197,7 +231,7 @@ class PreferenceReward(Reward):
         return float(np.corrcoef(rewards)[0, 1]) if np.ptp(rewards, axis=1).all() else None
 
     def labels(self) -> dict[str, int]:
-        return self.store.counts() | ({"seeded": self._n_seeds} if self._n_seeds else {})
+        return self.store.counts() | ({"seeded": self.labelled.n_seeds} if self.labelled.n_seeds else {})
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -209,6 +243,7 @@ class PreferenceReward(Reward):
             "heldout": self._heldout,
             "log": self._log and self._log.state_dict(),
             "episodes_end_early": self._episodes_end_early,
+            "has_demonstrated": bool(self._demonstrated and self._demonstrated.are_read),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -218,10 +253,14 @@ class PreferenceReward(Reward):
         self.ready, self._heldout = state["ready"], state["heldout"]
         if missing := state["seen"].keys() - range(len(self.store)):
             raise RlfbError(f"{self.store.path} lacks {len(missing)} labels that this run has already trained on.")
+        if self._demonstrated and state["has_demonstrated"]:
+            self.labelled.seed(self._demonstrated.stored(self.model))
         self.labelled.add({number: Choice(choice) for number, choice in state["seen"].items()})
-        if self._log:
+        if self._log and state["log"]:  # a run that had no queries kept none
             self._log.load_state_dict(state["log"])
 
     def close(self) -> None:
         self.teacher.close()
         self.store.close()
+        if self._log:
+            self._log.close()

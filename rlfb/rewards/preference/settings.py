@@ -63,6 +63,8 @@ class ModelSettings(Settings):
 class PreferenceSettings(ModelSettings):
     n_queries: NonNegativeInt
     labels: FullPath | None
+    demonstrations: FullPath | None
+    n_demonstration_pairs: PositiveInt
     n_rounds: Annotated[int, Field(ge=1, le=100_000)]
     initial_fraction: Fraction
     schedule: Shape
@@ -89,8 +91,8 @@ class PreferenceSettings(ModelSettings):
         return {"window": max(min(self.window, total_timesteps), self.fragment_length * n_envs)}
 
     def conflicts(self, at: str) -> Iterator[str]:
-        if not self.n_queries and not self.labels:
-            yield f"{at}.n_queries=0 leaves nothing to learn from. Raise it, or set {at}.labels."
+        if not self.n_queries and not self.labels and not self.demonstrations:
+            yield f"{at}.n_queries=0 leaves nothing to learn from. Raise it, or set {at}.labels or {at}.demonstrations."
         if self.query == "disagreement" and self.ensemble_size < 2:
             yield (
                 f"{at}.query=disagreement needs at least 2 reward models, but {at}.ensemble_size=1. "
@@ -111,10 +113,12 @@ class PreferenceSettings(ModelSettings):
 
     def unused(self, task: Any) -> dict[str, str]:
         later = ("initial_fraction", "schedule", "last_round_at")
+        unused = {} if self.demonstrations else {"n_demonstration_pairs": "there are no demonstrations"}
         if not self.n_queries:
-            asking = ("n_rounds", "window", "fragment_length", "query", "query_kwargs", "fragmenter", "teacher_kwargs")
-            return dict.fromkeys((*later, *asking), "there are no queries")
-        return dict.fromkeys(later, "there is only one round") if self.n_rounds == 1 else {}
+            cutting = () if self.demonstrations else ("window", "fragment_length", "fragmenter")
+            asking = ("n_rounds", "query", "query_kwargs", "teacher_kwargs")
+            return unused | dict.fromkeys((*later, *cutting, *asking), "there are no queries")
+        return unused | (dict.fromkeys(later, "there is only one round") if self.n_rounds == 1 else {})
 
     def plan(self, total_timesteps: int, n_envs: int) -> Schedule:
         """The first round waits for whole clips, but a short run does not spend over a quarter of its steps on that."""

@@ -43,10 +43,19 @@ def read_seeds(source: str, folder: Path, model: RewardModel, encoder: Any) -> t
 class TrainingSet:
     """Any seed labels, then the store's in the order in which they were taken in. Skips never train."""
 
-    def __init__(self, store: LabelStore, model: RewardModel, seeds: Pairs | None) -> None:
-        self._store, self._model, self._seeds = store, model, seeds
-        self.pairs = seeds
+    def __init__(self, store: LabelStore, model: RewardModel) -> None:
+        self._store, self._model = store, model
+        self._seeds: Pairs | None = None
+        self.pairs: Pairs | None = None
         self.seen: dict[int, Choice] = {}
+
+    @property
+    def n_seeds(self) -> int:
+        return len(self._seeds.targets) if self._seeds else 0
+
+    def seed(self, pairs: Pairs) -> None:
+        """Before any of the store's."""
+        self.pairs = self._seeds = self._seeds.join(pairs) if self._seeds else pairs
 
     def revise(self, choices: dict[int, Choice]) -> bool:
         """Follow answers that have been undone or changed. Returns whether there were any."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlfb import registry
 from rlfb.data.spaces import take
-from rlfb.envs.minecraft.voxel.simulator import TICKS_PER_SECOND
+from rlfb.envs.minecraft.settings import TICKS_PER_SECOND
 from rlfb.policies.vpt.actions import KEYS, minerl_space
 
 _ROWS = np.array([0])

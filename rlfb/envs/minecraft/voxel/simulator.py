@@ -4,25 +4,19 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from gymnasium import spaces
 from numba import njit
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from rlfb.envs.minecraft.settings import MinecraftSettings, Side
 from rlfb.envs.minecraft.voxel import physics, terrain
 from rlfb.envs.minecraft.voxel.physics import YAW, X, Y, Z
 from rlfb.envs.minecraft.voxel.render import CAVE_SIGHT, DISTANCE, DISTANCE_TIMES_BEARING, PIXELS, render
 from rlfb.policies.vpt.actions import to_minerl
 from rlfb.protocols import TARGETS, Envs, Metrics, Step
-from rlfb.registry import Settings
-
-Side = Annotated[int, Field(ge=16, le=1024)]
-TICKS_PER_SECOND = 20
 
 
-class VoxelSettings(Settings):
-    max_episode_steps: PositiveInt
+class VoxelSettings(MinecraftSettings):
     ticks_per_step: Annotated[int, Field(ge=1, le=100)]
-    resolution: Side
     video_resolution: Side
     n_caves: PositiveInt
     n_decoys: NonNegativeInt
@@ -33,9 +27,6 @@ class VoxelSettings(Settings):
         if self.n_caves + self.n_decoys <= terrain.MAX_HILLS:
             return []
         return [f"{at}.n_caves plus {at}.n_decoys must be at most {terrain.MAX_HILLS}: no more hills fit in a world."]
-
-    def observation_space(self) -> spaces.Dict:
-        return spaces.Dict({"pov": spaces.Box(0, 255, (self.resolution, self.resolution, 3), np.uint8)})
 
 
 @njit(cache=True)
