@@ -38,7 +38,7 @@ from rlfb.policies.vpt.layers import Memory
 STAND_IN = Path(__file__).parents[2] / ".venv-stand-in" / "bin" / "python"
 TASK = registry.build("env", {"name": "minerl_findcave", "python": str(STAND_IN)})
 BITS_PER_SECOND = 2_000_000
-"""About that of the BASALT videos: 150 GB in 5,466 files of up to three minutes."""
+"""The least that the BASALT videos can have: 150 GB in 5,466 files of up to three minutes."""
 
 
 def give_orders(folder: str, **orders: Any) -> None:
@@ -89,7 +89,7 @@ def bridge(folder: str) -> None:
 def acting_costs(seed: int, n_envs: int = 4) -> list[object]:
     torch.manual_seed(seed)
     view = View(TASK.observation_space, TASK.action_space, False)
-    actor = build_actor({"name": "vpt", "architecture": ONE_X | {"temperature": 2}, "keys": None}, view)
+    actor: Any = build_actor({"name": "vpt", "architecture": ONE_X | {"temperature": 2}, "keys": None}, view)
     pictures = np.random.default_rng(seed).integers(256, size=(n_envs, 128, 128, 3), dtype=np.uint8)
     first = np.zeros(n_envs, bool)
     state = actor.act({"pov": pictures}, first, None, False)[1]
@@ -106,13 +106,16 @@ def acting_costs(seed: int, n_envs: int = 4) -> list[object]:
             memory = actor.act({"pov": pictures[[row]]}, first[:1], memory, False)[1]
             observed[row] = [tensor.numpy().copy() for tensor in memory]
 
-    times = [[milliseconds(scheme, 4) / n_envs for scheme in (one_at_a_time, batched)] for _ in range(7)]
+    times = [[milliseconds(scheme, 4) / n_envs for scheme in (one_at_a_time, batched)] for _ in range(5)]
     theirs, ours = np.median(times, axis=0)
-    return [seed, f"{theirs:.1f} ms", f"{ours:.1f} ms", f"{theirs / ours:.2f}x"]
+    with torch.no_grad():
+        encoder = milliseconds(lambda: actor.net.img_process(torch.from_numpy(pictures)), 4) / n_envs
+    return [seed, f"{theirs:.1f} ms", f"{ours:.1f} ms", f"{theirs / ours:.2f}x", f"{encoder:.1f} ms"]
 
 
 def acting(folder: str) -> None:
-    print_table(["seed", "per frame, one env at a time", "4 envs batched", "speed-up"], map(acting_costs, REPORT_SEEDS))
+    header = ["seed", "per frame, one env at a time", "4 envs batched", "speed-up", "image encoder alone"]
+    print_table(header, map(acting_costs, REPORT_SEEDS))
 
 
 def answer_at_random(path: Path, is_over: threading.Event) -> None:
@@ -128,9 +131,9 @@ def hour(folder: str) -> None:
     give_orders(folder, fault_every=2000, leak_mb=0.02)
     run, is_over = Path(folder, "run"), threading.Event()
     overrides = f"""
-        env=minerl_findcave reward=preference env.python={STAND_IN} env.step_timeout=5 algo.model=voxel algo.weights=voxel
-        total_timesteps=72000 reward.n_queries=20 eval.n_episodes=1 eval.n_episodes_during=1 eval.every=100000
-        video.n_episodes=0 threads=1 wandb.mode=disabled hydra.run.dir={run}
+        env=minerl_findcave reward=preference env.python={STAND_IN} env.step_timeout=5 total_timesteps=72000
+        algo.model=voxel algo.weights=voxel reward.n_queries=20 eval.n_episodes=1 eval.n_episodes_during=1
+        eval.every=100000 video.n_episodes=0 threads=1 wandb.mode=disabled hydra.run.dir={run}
     """.split()
     threading.Thread(target=answer_at_random, args=(run / "labels.sqlite", is_over)).start()
     try:
@@ -158,7 +161,9 @@ def write_recording(stem: Path, n_frames: int) -> None:
 def loading(folder: str, n_frames: int = 1000, n_rows: int = 4) -> None:
     """Every frame is kept, and each size of folder is read whole."""
     write_recording(original := Path(folder, "original"), n_frames)
-    print(f"A recording has {original.with_suffix('.mp4').stat().st_size / n_frames / 1000:.1f} kB a frame.")
+    with av.open(original.with_suffix(".mp4")) as video:
+        rate = 1000 / milliseconds(video.decode(video=0).__next__, n_frames)
+        print(f"A recording has {video.size / n_frames / 1000:.1f} kB a frame. Decoding alone: {rate:,.0f} frames/s.")
 
     def measure(n_files: int) -> list[object]:
         (data := Path(folder, str(n_files))).mkdir()
@@ -175,7 +180,7 @@ def loading(folder: str, n_frames: int = 1000, n_rows: int = 4) -> None:
         return [f"{n_files * n_frames:,}", f"{rate:,.0f}", f"{memory / 1e6:.0f} MB"]
 
     process = psutil.Process()
-    print_table(["frames", "frames/s", "peak memory of the process"], map(measure, (4, 12, 40)))
+    print_table(["frames", "frames/s", "peak memory of the process"], map(measure, (4, 24)))
 
 
 if __name__ == "__main__":

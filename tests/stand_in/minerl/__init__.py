@@ -6,7 +6,7 @@ It takes orders from the JSON in `MINERL_STAND_IN`, all of them optional:
     faults         {"12": "hang"}: what goes wrong at an env's 12th step, once among all envs that share the folder
     fault_every    so many steps after each start, the next of `FAULTS`
     reset_faults   what goes wrong at the first resets among them all, such as ["hang", "raise"]
-    reset_seconds  how long a reset takes
+    together       no reset or step ends before so many, among them all, have begun
     idle_seconds   how long the game survives without a step
     leak_mb        how much it grows with each step
     dies_at        the step of each episode at which the player dies

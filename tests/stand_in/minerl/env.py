@@ -31,6 +31,13 @@ def is_first(mark):
     return True
 
 
+def meet(place):
+    if "together" in ORDERS:
+        note(place, os.getpid())
+        while len((FOLDER / place).read_text().split()) < ORDERS["together"]:
+            time.sleep(0.01)
+
+
 def launch():
     """As MineRL does: Java under a script in a session of its own, and a watcher that leaves its parent."""
     if not os.environ.get("DISPLAY"):
@@ -85,7 +92,7 @@ class Basalt(gym.Env):
         if self._has_died():
             self._fail("raise")
         note("seeds", seed)
-        time.sleep(ORDERS.get("reset_seconds", 0))
+        meet("resets")
         self._world, self._steps, self._yaw, self._done = panorama(seed), 0, 0.0, False
         return self._look()
 
@@ -117,6 +124,7 @@ class Basalt(gym.Env):
         assert action.keys() <= {"camera", *KEYS}
         # MineRL checks nothing, and sends the game each value as text.
         assert all(str(value) in ("0", "1") for key, value in action.items() if key != "camera"), action
+        meet("steps")
         self._age += 1
         if self._has_died():
             return self._fail("error_frame")
