@@ -7,23 +7,15 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from test_vpt import SMALL
 
 from rlfb import registry
 from rlfb.data.video import write_video
 from rlfb.policies.vpt.files import write_vpt
-from rlfb.policies.vpt.network import VPT, Architecture
+from rlfb.policies.vpt.network import VPT
 
 PYTHON = Path(__file__).parents[1] / ".venv-stand-in" / "bin" / "python"
-TINY = Architecture(
-    hidsize=8,
-    impala_width=1,
-    impala_chans=[2, 2],
-    img_shape=(16, 16, 3),
-    attention_heads=2,
-    attention_memory_size=8,
-    timesteps=4,
-    n_recurrence_layers=1,
-)
+TINY = SMALL.model_copy(update={"img_shape": (16, 16, 3)})
 
 
 class StandIn:

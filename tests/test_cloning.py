@@ -115,6 +115,12 @@ def test_frames_stay_with_their_actions_when_idle_steps_are_dropped(tmp_path):
         assert len(actions) == len(kept) + 1 and (pictures.max(axis=(1, 2, 3)) > 250).tolist()[-2:] == [False, True]
 
 
+def test_a_video_over_the_size_limit_is_skipped(recordings, monkeypatch):
+    monkeypatch.setattr("rlfb.data.video.MAX_SIDE", 30)
+    episodes = TASK.demonstrations(recordings)
+    assert not list(episodes.read(2, True).observations) and 2 in episodes.skipped()["recordings"]
+
+
 class Numbered(Episodes):
     def __init__(self, lengths):
         self.lengths = lengths
@@ -154,6 +160,7 @@ def test_recordings_are_cloned_and_seed_a_reward_for_the_clone(recordings, tmp_p
     result = train(clone, f"{game.overrides} algo=bc algo.demonstrations={recordings} {sizes}")
     assert game.noted("seeds") == ["0", "0"]  # only to evaluate
     assert (result.faults["skipped_recordings"], result.faults["skipped_lines"]) == (3, 4)
+    assert resume(clone, "total_timesteps=496").faults == result.faults
     assert result.best["by"] == "recency" and "damaged is skipped: its .mp4 is damaged" in capsys.readouterr().out
     pictures = np.full((2, 16, 16, 3), np.array([RED, BLUE])[:, None, None], np.uint8)
     action = to_minerl(rlfb.load_policy(clone).predict({"pov": pictures}, deterministic=True)[0])

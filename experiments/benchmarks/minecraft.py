@@ -161,9 +161,11 @@ def write_recording(stem: Path, n_frames: int) -> None:
 def loading(folder: str, n_frames: int = 1000, n_rows: int = 4) -> None:
     """Every frame is kept, and each size of folder is read whole."""
     write_recording(original := Path(folder, "original"), n_frames)
-    with av.open(original.with_suffix(".mp4")) as video:
+    with av.open(path := original.with_suffix(".mp4")) as video:
         rate = 1000 / milliseconds(video.decode(video=0).__next__, n_frames)
-        print(f"A recording has {video.size / n_frames / 1000:.1f} kB a frame. Decoding alone: {rate:,.0f} frames/s.")
+    print(
+        f"A recording has {path.stat().st_size / n_frames / 1000:.1f} kB a frame. Decoding alone: {rate:,.0f} a second."
+    )
 
     def measure(n_files: int) -> list[object]:
         (data := Path(folder, str(n_files))).mkdir()

@@ -104,9 +104,8 @@ class BC(Algorithm):
             for _ in range(
                 min(settings.n_steps, math.ceil((total_timesteps - self.num_timesteps) / recorder.num_envs))
             ):
-                recorder.advance(
-                    demonstrator(recorder.obs, recorder.first) if demonstrator else self._playback.actions()
-                )
+                actions = demonstrator(recorder.obs, recorder.first) if demonstrator else self._playback.actions()
+                recorder.advance(actions)
                 self.num_timesteps += recorder.num_envs
             if demonstrator:
                 self.feed.catch_up()
@@ -146,6 +145,8 @@ class BC(Algorithm):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
+        if (state["demonstrator"] is None) != (self._demonstrator is None):
+            raise RlfbError("algo.demonstrations may have moved on resume, but cannot be added or taken away.")
         self.optimizer.load_state_dict(state["optimizer"])
         self._probe.load_state_dict(state["probe"])
         if self._demonstrator:

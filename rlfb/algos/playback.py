@@ -3,16 +3,23 @@
 import itertools
 from collections.abc import Generator
 from contextlib import closing
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from rlfb.data.episodes import Episode, Episodes
+from rlfb.data.nested import merged
 from rlfb.data.spaces import Obs
 from rlfb.errors import RlfbError
 from rlfb.protocols import Envs, Step
 
 Moment = tuple[np.ndarray, Obs]
+
+
+@lru_cache(maxsize=1)
+def _order(n_episodes: int, seed: int, n_passes: int) -> np.ndarray:
+    return np.random.default_rng([seed, 9, n_passes]).permutation(n_episodes)
 
 
 def _moments(episode: Episode, start: int) -> Generator[Moment]:
@@ -24,12 +31,13 @@ class Playback(Envs):
     """Each row plays one episode after another. They are dealt in a new random order for each pass over them."""
 
     def __init__(self, episodes: Episodes, where: str, seed: int) -> None:
-        self._episodes, self._where, self._seed = episodes, where, seed
-        self._n_dealt, self._order = 0, (-1, np.zeros(0, int))
+        self._episodes, self._where, self._seed, self._n_dealt = episodes, where, seed, 0
         self._playing: dict[int, Generator[Moment]] = {}
         self._moments: dict[int, Moment] = {}
         self._places: dict[int, list[int]] = {}
         """By row: the episode's number, and the step in it."""
+        self._counted: dict[str, dict[int, int]] = {}
+        """What had been skipped before a resume, which the run has counted already."""
 
     @property
     def passes(self) -> float:
@@ -39,13 +47,8 @@ class Playback(Envs):
     def _deal(self, row: int) -> None:
         for _ in range(2 * len(self._episodes)):  # so many include a whole pass
             n_passes, place = divmod(self._n_dealt, len(self._episodes))
-            if self._order[0] != n_passes:
-                self._order = (
-                    n_passes,
-                    np.random.default_rng([self._seed, 9, n_passes]).permutation(len(self._episodes)),
-                )
             self._n_dealt += 1
-            if self._open(row, int(self._order[1][place]), 0):
+            if self._open(row, int(_order(len(self._episodes), self._seed, n_passes)[place]), 0):
                 return
         raise RlfbError(f"The demonstrations {self._where} have no step that can be used.")
 
@@ -63,11 +66,9 @@ class Playback(Envs):
 
     def _obs(self, rows: np.ndarray) -> Obs:
         seen: list[Any] = [self._moments[row][1] for row in rows]
-        return (
-            {key: np.array([obs[key] for obs in seen]) for key in seen[0]}
-            if isinstance(seen[0], dict)
-            else np.array(seen)
-        )
+        if isinstance(seen[0], dict):
+            return {key: np.array([obs[key] for obs in seen]) for key in seen[0]}
+        return np.array(seen)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Obs:
         for row in rows.tolist():
@@ -87,12 +88,17 @@ class Playback(Envs):
         raise NotImplementedError
 
     def faults(self) -> dict[str, int]:
-        return self._episodes.faults()
+        return {
+            f"skipped_{kind}": sum(n for number, n in counts.items() if number not in self._counted.get(kind, ()))
+            for kind, counts in self._episodes.skipped().items()
+        }
 
     def state_dict(self) -> dict[str, Any]:
-        return {"n_episodes": len(self._episodes), "n_dealt": self._n_dealt, "places": self._places}
+        counted = merged(self._counted, self._episodes.skipped())
+        return {"n_episodes": len(self._episodes), "n_dealt": self._n_dealt, "places": self._places, "counted": counted}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._n_dealt, is_same = state["n_dealt"], state["n_episodes"] == len(self._episodes)
+        self._n_dealt, self._counted = state["n_dealt"], state["counted"]
+        is_same = state["n_episodes"] == len(self._episodes)
         if not (is_same and all(self._open(row, *place) for row, place in state["places"].items())):
             raise RlfbError(f"The demonstrations {self._where} have changed since this run began.")

@@ -28,8 +28,8 @@ class Episodes(ABC):
     def read(self, number: int, with_idle: bool) -> Episode | None:
         """None if it cannot be used. Without `with_idle`, it may leave out steps in which nothing was done."""
 
-    def faults(self) -> dict[str, int]:
-        """Counts of what has been skipped."""
+    def skipped(self) -> dict[str, dict[int, int]]:
+        """Counts of what could not be read so far, by kind and by episode."""
         return {}
 
 

@@ -66,8 +66,9 @@ def read_video(file: IO[bytes], numbers: Container[int] | None = None) -> Genera
 
     try:
         # Left to guess, FFmpeg would also take a playlist, and fetch what that names.
-        with av.open(file, "r", "mp4", {"max_pixels": str(MAX_SIDE**2)}) as container:
-            container.streams.video[0].codec_context.thread_type = "AUTO"
+        with av.open(file, "r", "mp4") as container:
+            decoder = container.streams.video[0].codec_context
+            decoder.thread_type, decoder.options = "AUTO", {"max_pixels": str(MAX_SIDE**2)}
             reformatter = av.video.reformatter.VideoReformatter()
             for number, frame in enumerate(container.decode(video=0)):
                 if numbers is None or number in numbers:

@@ -61,8 +61,8 @@ class DemonstratedPairs:
         self._n_pairs, self._rng = settings.n_demonstration_pairs, np.random.default_rng([context.seed, 8])
         self._say, self.are_read = context.host.say, False
         if not self._path.exists():
-            episodes = context.task.demonstrations(Path(str(settings.demonstrations)))
-            clips = random_clips(episodes, self._n_pairs, settings.fragment_length, self._rng)
+            self._episodes = context.task.demonstrations(Path(str(settings.demonstrations)))
+            clips = random_clips(self._episodes, self._n_pairs, settings.fragment_length, self._rng)
             # One is cut at once, so that demonstrations which have none are refused before any step is taken.
             if not (first := next(clips, None)):
                 raise RlfbError(
@@ -80,6 +80,9 @@ class DemonstratedPairs:
                     theirs = (self._with_features(clip) for clip in self._clips)
                     store.ask(zip(theirs, agent_clips(self._n_pairs, self._rng), strict=False), 0)
                     store.answer(((number, Choice.FIRST) for number in range(len(store))), self.teacher, False)
+            for kind, counts in self._episodes.skipped().items():
+                if count := sum(counts.values()):
+                    self._say(f"Skipped {kind} in the demonstrations: {count:,}.")
         return self.stored(model)
 
     def _with_features(self, clip: Clip) -> Clip:

@@ -253,7 +253,7 @@ class PreferenceReward(Reward):
         self.ready, self._heldout = state["ready"], state["heldout"]
         if missing := state["seen"].keys() - range(len(self.store)):
             raise RlfbError(f"{self.store.path} lacks {len(missing)} labels that this run has already trained on.")
-        if self._demonstrated and state["has_demonstrated"]:
+        if self._demonstrated and state.get("has_demonstrated"):
             self.labelled.seed(self._demonstrated.stored(self.model))
         self.labelled.add({number: Choice(choice) for number, choice in state["seen"].items()})
         if self._log and state["log"]:  # a run that had no queries kept none

@@ -54,15 +54,18 @@ class TrainingSet:
         return len(self._seeds.targets) if self._seeds else 0
 
     def seed(self, pairs: Pairs) -> None:
-        """Before any of the store's."""
-        self.pairs = self._seeds = self._seeds.join(pairs) if self._seeds else pairs
+        self._seeds = self._seeds.join(pairs) if self._seeds else pairs
+        self._start_again(self.seen)
+
+    def _start_again(self, choices: dict[int, Choice]) -> None:
+        self.pairs, self.seen = self._seeds, {}
+        self.add(choices)
 
     def revise(self, choices: dict[int, Choice]) -> bool:
         """Follow answers that have been undone or changed. Returns whether there were any."""
         kept = {number: choices[number] for number in self.seen if number in choices}
         if is_revised := kept != self.seen:
-            self.pairs, self.seen = self._seeds, {}
-            self.add(kept)
+            self._start_again(kept)
         return is_revised
 
     def add(self, choices: dict[int, Choice]) -> Pairs | None:

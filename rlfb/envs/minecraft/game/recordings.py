@@ -41,41 +41,43 @@ class Recordings(Episodes):
 
     def __init__(self, videos: list[Path], side: int) -> None:
         self._videos, self._side = videos, side
-        self._broken: set[Path] = set()
-        self._bad_lines: dict[Path, int] = {}
-        for video in videos:
+        self._broken: set[int] = set()
+        self._bad_lines: dict[int, int] = {}
+        for number, video in enumerate(videos):
             if missing := [path for path in (video, video.with_suffix(".jsonl")) if not path.is_file()]:
-                self._give_up(video, f"its {missing[0].suffix} is missing")
+                self._give_up(number, f"its {missing[0].suffix} is missing")
 
     def __len__(self) -> int:
         return len(self._videos)
 
-    def _give_up(self, video: Path, cause: object) -> None:
-        if video not in self._broken and len(self._broken) < MOST_WARNINGS:
-            log.warning(f"The recording {video.with_suffix('')} is skipped: {cause}.")
-        self._broken.add(video)
+    def _give_up(self, number: int, cause: object) -> None:
+        if number not in self._broken and len(self._broken) < MOST_WARNINGS:
+            log.warning(f"The recording {self._videos[number].with_suffix('')} is skipped: {cause}.")
+        self._broken.add(number)
 
     def read(self, number: int, with_idle: bool) -> Episode | None:
-        if (video := self._videos[number]) in self._broken:
+        if number in self._broken:
             return None
         try:
-            frames, actions, cursors, self._bad_lines[video] = read_controls(video.with_suffix(".jsonl"))
+            frames, actions, cursors, self._bad_lines[number] = read_controls(
+                self._videos[number].with_suffix(".jsonl")
+            )
         except (OSError, ValueError) as error:
-            self._give_up(video, error)
+            self._give_up(number, error)
             return None
         # Judged on the action that the policy would learn, so a scroll is not idle and a mouse tremor is.
         kept = with_idle | (actions != _IDLE).any(axis=1)
-        return Episode(actions[kept], self._pictures(video, frames[kept], cursors[kept]))
+        return Episode(actions[kept], self._pictures(number, frames[kept], cursors[kept]))
 
-    def _pictures(self, video: Path, numbers: np.ndarray, cursors: np.ndarray) -> Generator[Obs]:
+    def _pictures(self, number: int, kept: np.ndarray, cursors: np.ndarray) -> Generator[Obs]:
         try:
-            with video.open("rb") as file, closing(read_video(file, set(numbers.tolist()))) as frames:
+            with self._videos[number].open("rb") as file, closing(read_video(file, set(kept.tolist()))) as frames:
                 for cursor, frame in zip(cursors, frames, strict=False):
                     if not np.isnan(cursor[0]):
                         draw_cursor(frame, cursor)
                     yield {"pov": squeezed(frame, self._side)}
         except (OSError, ValueError) as error:
-            self._give_up(video, f"its .mp4 is damaged ({error})")
+            self._give_up(number, f"its .mp4 is damaged ({error})")
 
-    def faults(self) -> dict[str, int]:
-        return {"skipped_recordings": len(self._broken), "skipped_lines": sum(self._bad_lines.values())}
+    def skipped(self) -> dict[str, dict[int, int]]:
+        return {"recordings": dict.fromkeys(self._broken, 1), "lines": self._bad_lines}
