@@ -11,7 +11,6 @@ from game import StandIn, line, write_recording
 from helpers import FINDCAVE, assembled, metrics, resume, same_weights, train, weights
 from hypothesis import given
 from hypothesis import strategies as st
-from people import answer, serving
 
 import rlfb
 from rlfb import registry
@@ -212,18 +211,3 @@ def test_a_file_is_cloned_without_stepping_an_env_and_resumes_exactly(experts, t
     assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "halves"))
     with pytest.raises(rlfb.ConfigError, match="Set only one"):
         train(tmp_path / "both", f"{overrides} algo.demonstrator={tmp_path}/whole")
-
-
-def test_a_run_that_had_no_queries_resumes_with_a_person(tmp_path):
-    """It kept no log of actions, so its clips must come from episodes that begin after the resume."""
-    labels = "reward=preference reward.fragment_length=4 reward.window=96 reward.n_rounds=1 reward.epochs=1"
-    train(tmp_path / "source", f"{FINDCAVE} {labels} reward.n_queries=4 total_timesteps=32")
-    seeded = f"reward.labels={tmp_path}/source reward.n_queries=0 reward.teacher=human"
-    train(run := tmp_path / "run", f"{FINDCAVE} {labels} {seeded} total_timesteps=32")
-    arguments = ["train", f"resume={run}", "total_timesteps=128", "reward.n_queries=2"]
-    with serving(arguments, tmp_path / "log") as (process, client):
-        answer(client, run, 2)
-        assert process.wait(120) == 0
-    with closing(LabelStore(run / "labels.sqlite")) as store:
-        assert store.film(1, 1, "trace") and store.counts()["answered"] == 2
-        assert all(clip.arrays["replay.seed"] == clip.steps.seed[0] for clip in store.query(1)[1:])

@@ -15,7 +15,7 @@ import av
 import httpx
 import numpy as np
 import pytest
-from helpers import QUICK, metrics, resume, train, wait_until
+from helpers import FINDCAVE, QUICK, metrics, resume, train, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
 from people import answer, better_side, has_evaluated, put, queue, serving
@@ -229,7 +229,8 @@ def test_the_log_leads_up_to_any_step_in_its_window(resets, window):
     for t, first in enumerate(firsts):
         log.add(Transitions({"first": first, "seed": np.full(2, t), "action": np.array([t, -t])}))
     for t in range(max(len(firsts) - window, 0), len(firsts)):
-        began, lead_up = np.flatnonzero(firsts[: t + 1, 1])[-1], log.lead_up(Span(1, t, t + 1, False, False))
+        began = np.flatnonzero(firsts[: t + 1, 1])[-1]
+        lead_up = log.for_clip(Span(1, t, t + 1, False, False), len(firsts))
         assert (lead_up[REPLAY_SEED].tolist(), lead_up[REPLAY_ACTIONS].tolist()) == ([began], [*range(-began, -t, -1)])
 
 
@@ -297,3 +298,18 @@ def test_pref_collect_that_does_not_answer_is_named_before_training(pref_collect
     mock.shutdown()  # it still accepts connections
     with pytest.raises(rlfb.ConfigError, match=r"no pref-collect server.*timed out"):
         train(tmp_path / "run", f"{overrides} reward.teacher_kwargs.timeout=0.2")
+
+
+def test_a_run_that_had_no_queries_resumes_with_a_person(tmp_path):
+    """It kept no log of actions, so its clips must come from episodes that begin after the resume."""
+    labels = "reward=preference reward.fragment_length=4 reward.window=96 reward.n_rounds=1 reward.epochs=1"
+    train(tmp_path / "source", f"{FINDCAVE} {labels} reward.n_queries=4 total_timesteps=32")
+    seeded = f"reward.labels={tmp_path}/source reward.n_queries=0 reward.teacher=human"
+    train(run := tmp_path / "run", f"{FINDCAVE} {labels} {seeded} total_timesteps=32")
+    arguments = ["train", f"resume={run}", "total_timesteps=128", "reward.n_queries=2"]
+    with serving(arguments, tmp_path / "log") as (process, client):
+        answer(client, run, 2)
+        assert process.wait(120) == 0
+    with closing(LabelStore(run / "labels.sqlite")) as store:
+        assert store.film(1, 1, "trace") and store.counts()["answered"] == 2
+        assert all(clip.arrays["replay.seed"] == clip.steps.seed[0] for clip in store.query(1)[1:])
