@@ -106,6 +106,19 @@ def _record(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _export(arguments: argparse.Namespace) -> int:
+    from rlfb.training.export import export_vpt
+
+    print(*export_vpt(arguments.run, arguments.checkpoint, arguments.out), sep="\n")
+    return 0
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
+    from rlfb.envs.minecraft.game.doctor import doctor
+
+    return 0 if doctor(arguments.overrides) else FAILED
+
+
 def _report(arguments: argparse.Namespace) -> int:
     from rlfb import registry
     from rlfb.reports.command import report
@@ -202,11 +215,19 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="save 10 episodes instead, as a folder that imitation and Minari read too, or as imitation's .npz",
     )
-    for verb in (evaluate, record):
+    export = verbs.add_parser("export", help="write a VPT policy as files for OpenAI's own code")
+    export.set_defaults(verb=_export)
+    export.add_argument("--out", type=Path, metavar="FILE.weights", help="default: in the run's export folder")
+    for verb in (evaluate, record, export):
         verb.add_argument("run", metavar="RUN", help="a run folder")
         verb.add_argument("--checkpoint", default="latest", help="latest (default), best, initial or step_N")
+    for verb in (evaluate, record):
         verb.add_argument("--episodes", type=_count, metavar="N")
         verb.add_argument("--seed", type=int, help="other start states than the run's eval.seed gives")
+
+    doctor = verbs.add_parser("doctor", help="check what real Minecraft needs")
+    doctor.set_defaults(verb=_doctor)
+    doctor.add_argument("overrides", nargs="*", metavar="key=value", help="env.python, algo.model and algo.weights")
 
     label = verbs.add_parser("label", help="label a run's or a study's pairs in a browser, or rank several runs")
     label.set_defaults(verb=_label)

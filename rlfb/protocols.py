@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import torch
     from matplotlib.figure import Figure
 
+    from rlfb.data.episodes import Episodes
     from rlfb.data.groups import Group
 
 # What a task or an algorithm can provide, and so what a component can list in its `needs`.
@@ -78,6 +79,14 @@ class Envs(ABC):
         """The env's own measures of the episode so far."""
         return {}
 
+    def lost(self, rows: np.ndarray) -> np.ndarray | None:
+        """Where the env failed in its last step. It reported a truncation, but the step has no outcome."""
+        return None
+
+    def faults(self) -> dict[str, int]:
+        """Counts of the failures that it has got over."""
+        return {}
+
     def trace(self, row: int) -> dict[str, Any] | None:
         """The episode so far as JSON, for the task's `panels`. A run keeps those of its first few final episodes."""
         return None
@@ -117,6 +126,11 @@ class Task(ABC):
     lower_is_better: tuple[str, ...] = ()
     holds_last_state: bool = False
     """Whether ending an episode counts as staying in its last state, rather than as earning nothing more."""
+    is_external: bool = False
+    """Whether each env is a large outside program, which cannot repeat an episode.
+
+    Its envs then give the `FRAME` extra, start nothing before a reset, and can be reset after `close`.
+    """
     capabilities: tuple[str, ...] = (TRUE_REWARD,)
     overrides: str = ""
     """Those that choose it, as typed in a shell. Validation fills this in."""
@@ -134,6 +148,13 @@ class Task(ABC):
 
     def scripted_player(self, envs: Envs, rng: np.random.Generator) -> Player:
         raise NotImplementedError
+
+    def demonstrations(self, path: Path) -> Episodes:
+        """An env that has a format of its own overrides this."""
+        from rlfb.data.demonstrations import read_demonstrations
+        from rlfb.data.episodes import LoadedEpisodes
+
+        return LoadedEpisodes(read_demonstrations(path, self.observation_space, self.action_space))
 
     @staticmethod
     def panels(groups: Sequence[Group]) -> list[Panel]:

@@ -167,11 +167,15 @@ class Component:
 
 # Built-in components are named here and imported on first use, so listing them does not import torch.
 _PREFERENCE = "rewards.preference"
+_BASALT = "envs.minecraft.game.tasks"
 _BUILT_IN = {
     "env": {
         "gym": ("envs.gym:gym_task", "Any Gymnasium env, by env.id"),
         "atari": ("envs.atari:atari_task", "An Atari game, by env.id, with the usual preprocessing"),
-        "minerl_findcave": ("envs.minecraft.findcave:FindCave", "FindCave in rlfb's voxel world (not Minecraft)"),
+        "minerl_findcave": ("envs.minecraft.findcave:find_cave", "FindCave: in Minecraft, or in rlfb's voxel world"),
+        "minerl_waterfall": (f"{_BASALT}:Waterfall", "MakeWaterfall in Minecraft; needs env.python"),
+        "minerl_animalpen": (f"{_BASALT}:AnimalPen", "CreateVillageAnimalPen in Minecraft; needs env.python"),
+        "minerl_buildhouse": (f"{_BASALT}:BuildHouse", "BuildVillageHouse in Minecraft; needs env.python"),
         "navigation": ("envs.navigation.task:Navigation", "A robot with a lidar crosses a room, past a person (2D)"),
     },
     "algo": {
@@ -179,7 +183,7 @@ _BUILT_IN = {
         "sac": ("algos.sac:SAC", "Soft actor-critic; continuous actions"),
         "td3": ("algos.td3:TD3", "Twin delayed DDPG; continuous actions"),
         "dqn": ("algos.off_policy:DQN", "Deep Q-learning; discrete actions"),
-        "bc": ("algos.bc:BC", "Behaviour cloning of a scripted player or of another run's policy"),
+        "bc": ("algos.bc:BC", "Behaviour cloning of demonstrations, a scripted player or another run's policy"),
     },
     "reward": {
         "env": ("rewards.env:EnvReward", "The env's own reward"),

@@ -41,6 +41,10 @@ def test_every_shipped_config_composes(path):
         "fixed": f"{PENDULUM} reward.path={SAMPLES / 'v1_pendulum_sac'}",
         "mix": f"{PENDULUM} reward.weights.env=1",
         "atari": "env.id=ALE/Pong-v5",
+        **dict.fromkeys(
+            ["minerl_waterfall", "minerl_animalpen", "minerl_buildhouse"],
+            f"env.python={sys.executable} algo.model=voxel reward=preference",
+        ),
         **dict.fromkeys(["gail", "airl"], f"{PENDULUM} reward.demonstrations={SAMPLES / 'v1_demonstrations.npz'}"),
     }
     chosen = getattr(
@@ -149,7 +153,7 @@ def test_overrides_can_refer_to_each_other_and_need_no_plus():
         ("env.id=toy_envs:Spaces-v0 env.kwargs.obs=text", "Text space"),
         ("env.id=toy_envs:Spaces-v0 env.kwargs.action=unbounded", "finite bounds"),
         ("env.id=toy_envs:Endless-v0 env.fixed_horizon=true", "needs a time limit"),
-        ("env=minerl_findcave env.backend=minerl", "cannot drive real Minecraft"),
+        ("env=minerl_findcave env.backend=minerl", "needs env.python"),
         ("env=minerl_findcave env.n_caves=5", "at most 6"),
         ("env=minerl_findcave algo.trainable=[net.img_process]", "not a layer after VPT's frozen trunk"),
         (

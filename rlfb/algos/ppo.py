@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from rlfb.algos.actor_critic import ActorCriticSettings
 from rlfb.algos.base import GAMMAS, AlgoContext, SB3Algorithm, Share
 from rlfb.algos.ppo_loss import advantages, clipped_objective, standardized
-from rlfb.data.history import SCORE
+from rlfb.data.history import SCORE, was_lost
 from rlfb.data.spaces import has_image, take
 from rlfb.data.transitions import Transitions
 from rlfb.errors import suggest
@@ -204,9 +204,10 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
         done = batch.done.reshape(shape)
         values = self.agent.value_as_return(raw_values).cpu().numpy().reshape(shape)
         next_values = np.where(done, at_time_limit, np.vstack([values[1:], self._values(self._current.inputs)]))
-        estimates = advantages(
-            batch.columns[SCORE].reshape(shape), values, next_values, done, self.gamma, self.settings.gae_lambda
-        )
+        rewards = batch.columns[SCORE].reshape(shape)
+        # A lost step gets the reward that was expected, so it teaches nothing, and the step before it bootstraps.
+        rewards = np.where(was_lost(batch).reshape(shape), values - self.gamma * next_values, rewards)
+        estimates = advantages(rewards, values, next_values, done, self.gamma, self.settings.gae_lambda)
         returns = (estimates + values).ravel()
         self.logger.record("train/explained_variance", explained_variance(values.ravel(), returns))
         targets = as_tensors(returns, self.device)

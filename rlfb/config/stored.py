@@ -30,6 +30,8 @@ RESUME_MAY_CHANGE = (
     "wandb",
 )
 HOW_PEOPLE_ANSWER = tuple(f".teacher_kwargs.{key}" for key in ("wait", "patience", "host", "port", "url", "video_dir"))
+HOW_THE_GAME_IS_RUN = ("python", "step_timeout", "reset_timeout", "retries", "max_memory_gb")
+"""Keys of real Minecraft that do not change what happens in it."""
 FILE_PLACES = ("reward.path", "reward.fixed.path", "reward.model_dir", ".demonstrations")
 """A fixed reward model or the demonstrations may have moved; their reader checks that they are the same."""
 
@@ -98,6 +100,7 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
         for key in changed
         if key.partition(".")[0] not in RESUME_MAY_CHANGE
         and not key.endswith((".n_queries", *FILE_PLACES, *HOW_PEOPLE_ANSWER))
+        and not (key.removeprefix("env.") in HOW_THE_GAME_IS_RUN and before.get("env.python") and after["env.python"])
     ]
     if problems:
         raise ConfigError(*problems)

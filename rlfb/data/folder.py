@@ -46,6 +46,8 @@ class Result:
     env_steps: int = 0
     wall_seconds: float = 0.0
     labels: dict[str, int] = field(default_factory=dict)
+    faults: dict[str, int] = field(default_factory=dict)
+    """Failures of the env that the run got over, and demonstrations that it skipped."""
     teacher: str | None = None
     initial: Evaluation | None = None
     final: Evaluation | None = None
@@ -63,7 +65,7 @@ class Result:
     """`id`, `mode`, `project`, and `entity`, which is empty if unknown."""
 
     def one_line(self) -> str:
-        if not (self.best and self.initial and self.final):
+        if not (self.initial and self.final) or self.final.get(self.headline) is None:
             return self.status
         name = self.headline
         return f"{self.status}, {name} {self.initial.get(name) or 0:.4g} -> {self.final.get(name) or 0:.4g}"

@@ -54,19 +54,33 @@ _STAND_INS: dict[str, Any] = {
 }
 
 
+class _Unread(dict[Any, Any]):
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
 class _PlainUnpickler(pickle.Unpickler):
     stand_ins: Mapping[str, Any]
+    skips_objects: bool
 
     def find_class(self, module: str, name: str) -> Any:
         if (stand_in := self.stand_ins.get(f"{module.replace('numpy._core', 'numpy.core')}.{name}")) is None:
+            if self.skips_objects:
+                return type("Unread", (_Unread,), {})
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, but only plain data is allowed")
         # A fresh function each time: given one of our classes itself, a pickle could set its attributes.
         return lambda *arguments: stand_in(*arguments)
 
 
-def load_plain(path: Path, stand_ins: Mapping[str, Any] | None = None) -> Any:
-    """Containers, numbers, text and arrays, and any further `stand_ins`. A damaged file can raise nearly anything."""
+def load_plain(path: Path, stand_ins: Mapping[str, Any] | None = None, skip_objects: bool = False) -> Any:
+    """Containers, numbers, text and arrays, and any further `stand_ins`. A damaged file can raise nearly anything.
+
+    With `skip_objects`, any other object becomes an empty dict, where it would otherwise be refused.
+    """
     with path.open("rb") as file:
         unpickler = _PlainUnpickler(file)
-        unpickler.stand_ins = {**_STAND_INS, **(stand_ins or {})}
+        unpickler.stand_ins, unpickler.skips_objects = {**_STAND_INS, **(stand_ins or {})}, skip_objects
         return unpickler.load()

@@ -35,6 +35,9 @@ class Demonstrations:
         """The share of steps that end their episode for good. An n-step file flags each end n times."""
         return self._terminated.sum() / len(self) / max(self.steps_to_next_obs, 1)
 
+    def steps_of(self, episode: int) -> np.ndarray:
+        return np.arange(self._ends[episode] - self._lengths[episode], self._ends[episode])
+
     def at(self, steps: np.ndarray) -> Transitions:
         """The steps are in the order of the episodes, if the file has those."""
         episodes = self._ends.searchsorted(steps, "right")
