@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from gymnasium import spaces
 
+from rlfb.data.demonstrations import ActionScale, read_demonstrations
+from rlfb.data.episodes import Episodes, LoadedEpisodes
 from rlfb.data.history import History
 from rlfb.data.spaces import Obs, has_image
 from rlfb.data.transitions import Transitions
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     import torch
     from matplotlib.figure import Figure
 
-    from rlfb.data.episodes import Episodes
     from rlfb.data.groups import Group
 
 # What a task or an algorithm can provide, and so what a component can list in its `needs`.
@@ -149,12 +150,10 @@ class Task(ABC):
     def scripted_player(self, envs: Envs, rng: np.random.Generator) -> Player:
         raise NotImplementedError
 
-    def demonstrations(self, path: Path) -> Episodes:
+    def demonstrations(self, path: Path, n_episodes: int | None = None, action_scale: ActionScale = "auto") -> Episodes:
         """An env that has a format of its own overrides this."""
-        from rlfb.data.demonstrations import read_demonstrations
-        from rlfb.data.episodes import LoadedEpisodes
-
-        return LoadedEpisodes(read_demonstrations(path, self.observation_space, self.action_space))
+        both = self.observation_space, self.action_space
+        return LoadedEpisodes(read_demonstrations(path, *both, n_episodes, action_scale))
 
     @staticmethod
     def panels(groups: Sequence[Group]) -> list[Panel]:

@@ -19,11 +19,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PositiveInt,
     ValidationInfo,
     create_model,
     field_validator,
 )
 
+from rlfb.data.demonstrations import ActionScale
 from rlfb.errors import ConfigError, suggest
 
 _PACKAGE = Path(__file__).parent
@@ -99,6 +101,14 @@ class Settings(BaseModel):
     def trusted_keys(self) -> list[str]:
         """Keys whose values make rlfb import code or send data; a stranger's run folder may not set them."""
         return []
+
+
+class DemonstrationSettings(Settings):
+    """The keys of every component that reads demonstrations."""
+
+    demonstrations: FullPath | None
+    n_episodes: PositiveInt | None
+    action_scale: ActionScale
 
 
 def around(value: float, factor: float, most: float = math.inf) -> str:

@@ -2,6 +2,9 @@
 name: bc
 demonstrator: scripted # the env's scripted player, or a run folder whose policy plays
 demonstrations: null # or instead, a file or folder of stored ones, read as often as total_timesteps takes
+n_episodes: null # use only the first so many of those
+action_scale: auto # where auto finds it in doubt: unit if their actions are -1..1, or env
+init: null # a run folder or a checkpoint file, whose policy this run starts from
 learning_rate: 1.0e-3
 lr_schedule: linear
 n_steps: 64 # per env, between two bouts of training

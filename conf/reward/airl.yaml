@@ -13,7 +13,7 @@ window: null
 n_updates: 1
 batch_size: 128
 learning_rate: 1.0e-3
-gradient_penalty: 1.0
+gradient_penalty: 0.05
 epsilon: 0.0
 absorbing: true
 expert_share: 0.25

@@ -3,6 +3,8 @@ name: preference
 
 labels: null # earlier labels to start from: a run or study folder, a label store, or an exported file
 demonstrations: null # a file or folder of them, whose clips count as preferred to the start policy's
+n_episodes: null # use only the first so many of those
+action_scale: auto # where auto finds it in doubt: unit if their actions are -1..1, or env
 n_demonstration_pairs: 200
 n_queries: 500 # new ones
 n_rounds: 10

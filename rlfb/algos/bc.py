@@ -22,12 +22,11 @@ from rlfb.policies.actor import ActorCritic
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.policies.view import as_tensors
 from rlfb.protocols import SCRIPTED_PLAYER, TARGETS, TRUE_REWARD, Metrics, Player, Task
-from rlfb.registry import FullPath, around
+from rlfb.registry import DemonstrationSettings, around
 
 
-class BCSettings(ActorCriticSettings):
+class BCSettings(ActorCriticSettings, DemonstrationSettings):
     demonstrator: str
-    demonstrations: FullPath | None
     n_steps: PositiveInt
     gradient_steps: PositiveInt
     sequence_length: PositiveInt
@@ -78,7 +77,7 @@ class BC(Algorithm):
         self.agent = settings.make_actor(context)
         self._rng = np.random.default_rng([context.seed, 1])
         if path := settings.demonstrations:
-            episodes = context.task.demonstrations(Path(path))
+            episodes = context.task.demonstrations(Path(path), settings.n_episodes, settings.action_scale)
             if settings.sequence_length > 1 and not episodes.are_sequences:
                 raise RlfbError(f"{path} holds loose steps, not episodes. Set algo.sequence_length=1.")
             self._playback = Playback(episodes, path, context.seed)

@@ -6,6 +6,7 @@ from typing import Any
 
 from rlfb.data.folder import SIMULATED
 from rlfb.data.groups import Group, Run
+from rlfb.data.later import value_before
 from rlfb.errors import ConfigError, suggest
 
 BUDGETS = ("total_timesteps", "n_queries")
@@ -31,7 +32,7 @@ BASELINE_COLOUR = "#555555"
 
 
 def value_of(run: Run, key: str) -> Any:
-    return run.result.condition if key == "condition" else run.config.get(key)
+    return run.result.condition if key == "condition" else run.config.get(key, value_before(key))
 
 
 def shown(value: Any) -> str:

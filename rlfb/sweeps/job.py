@@ -10,7 +10,9 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import TaskFunction
 from omegaconf import DictConfig
 
+from rlfb.config.schema import Config
 from rlfb.data.folder import Result
+from rlfb.data.later import without_later_defaults
 from rlfb.training.launch import check_job, job_folder
 
 MARK = ".job"
@@ -24,12 +26,16 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
+def job_digest(config: Config) -> str:
+    return digest(without_later_defaults(config.model_dump(mode="json", exclude=set(INCIDENTAL))))
+
+
 def sweep_job(config: DictConfig) -> Result:
     """Hydra's task function."""
     from rlfb.training.run import run
 
     checked, folder = check_job(config), job_folder()
-    ours, mark = digest(checked.config.model_dump(mode="json", exclude=set(INCIDENTAL))), folder.path / MARK
+    ours, mark = job_digest(checked.config), folder.path / MARK
     overrides: list[str] | None = list(HydraConfig.get().overrides.task)
     # On a cluster, the job that a killed sweep had launched may still be at work here.
     with FileLock(folder.path / f"{MARK}.lock"):

@@ -73,9 +73,7 @@ def claim(study: optuna.Study, definition: dict[str, Any], folder: Path) -> None
     if stored:
         check_version(f"The study {name}", stored.get("format_version"), FORMAT_VERSION)
         before = stored["definition"]
-        # A later release may add settings. Their defaults do not make it another search.
-        keys = [key for key in before | definition if key in before or not key.startswith("setting ")]
-        if changes := [key for key in keys if before.get(key) != definition.get(key)]:
+        if changes := [key for key in before | definition if before.get(key) != definition.get(key)]:
             told = "; ".join(f"{key} was {before.get(key)} and is {definition.get(key)}" for key in changes[:6])
             raise ConfigError(f"The study {name} is of another search: {told}. Choose another {AT}.study_name.")
         if (other := Path(stored["folder"])) != folder.resolve() and (other / LOCK).is_file():

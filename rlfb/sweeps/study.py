@@ -19,6 +19,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from rlfb.config.resolve import DEFAULT_TRIALS
 from rlfb.data.folder import RunFolder
+from rlfb.data.later import without_later_defaults
 from rlfb.data.search import Candidate, Direction, StudyRecord, TrialRecord
 from rlfb.data.text import number, printable
 from rlfb.errors import ConfigError, suggest
@@ -70,7 +71,7 @@ class Study:
             **{f"the space of {name}": str(d) for name, d in space.dimensions.items()},
             "the objective": ", ".join(f"{way} {name}" for name, way in self.objectives.items()),
             "the list of seeds": str(self.seeds),
-            **{f"setting {key}": json.dumps(value) for key, value in values.items()},
+            **{f"setting {key}": json.dumps(value) for key, value in without_later_defaults(values).items()},
         }
 
     def sampler(self, n_earlier_trials: int) -> optuna.samplers.BaseSampler:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlfb.config.schema import EvalSettings
 from rlfb.data.demonstrations import Recorded, write_demonstrations
-from rlfb.data.spaces import Obs
+from rlfb.data.spaces import Obs, take
 from rlfb.data.transitions import obs_columns
 from rlfb.policies.actor import Actor
 from rlfb.protocols import Envs, Step, Task
@@ -34,7 +34,9 @@ class _Tapped(Envs):
     def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
         step = self._envs.step(rows, actions)
         outcome = {"actions": actions, "rewards": step.reward.astype(float), "terminated": step.terminated}
-        self._note(rows, obs_columns("obs", step.obs) | outcome)
+        lost = self._envs.lost(rows)
+        good = slice(None) if lost is None else ~lost
+        self._note(rows[good], take(obs_columns("obs", step.obs) | outcome, good))
         return step
 
     def render(self, row: int) -> np.ndarray:
@@ -44,6 +46,8 @@ class _Tapped(Envs):
         episodes = []
         while self._noted:
             columns = {name: np.stack(values) for name, values in self._noted.pop(0).items()}
+            if "actions" not in columns:  # the env failed in its first step
+                continue
             actions, terminated, rewards = (columns.pop(name) for name in ("actions", "terminated", "rewards"))
             episodes.append(Recorded(columns, actions, bool(terminated[-1]), rewards))
         return episodes

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from gymnasium import spaces
 
 from rlfb.data.demonstrations.recording import FORMAT_VERSION, Recorded
@@ -18,6 +19,7 @@ def write_demonstrations(
     from rlfb.data.demonstrations import imitation, minari
 
     note = {"version": FORMAT_VERSION, "action_space": to_json(action_space)}
+    episodes = [e if e.rewards is not None else e._replace(rewards=np.zeros(len(e.actions))) for e in episodes]  # type: ignore[arg-type]
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix.lower() == ".npz":
         with replacing(path) as partial:

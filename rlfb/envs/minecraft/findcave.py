@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import model_validator
 
+from rlfb.data.demonstrations import ActionScale
 from rlfb.data.episodes import Episodes
 from rlfb.envs.minecraft.game import tasks
 from rlfb.envs.minecraft.game.recordings import find_recordings
@@ -62,12 +63,12 @@ class VoxelFindCave(Task):
         assert isinstance(envs, VoxelEnvs)
         return ScriptedPlayer(envs, rng)
 
-    def demonstrations(self, path: Path) -> Episodes:
+    def demonstrations(self, path: Path, n_episodes: int | None = None, action_scale: ActionScale = "auto") -> Episodes:
         if any(video.with_suffix(".jsonl").exists() for video in find_recordings(path)):
             raise ConfigError(
                 f"{path} holds recordings of real Minecraft, but this is the voxel world. Set env.python."
             )
-        return super().demonstrations(path)
+        return super().demonstrations(path, n_episodes, action_scale)
 
 
 def find_cave(settings: FindCaveSettings) -> Task:

@@ -5,21 +5,18 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from rlfb.data.demonstrations import ActionScale, Demonstrations, read_demonstrations
+from rlfb.data.demonstrations import Demonstrations, read_demonstrations
 from rlfb.errors import RlfbError
 from rlfb.protocols import Task
-from rlfb.registry import FullPath, Part, Settings, around
+from rlfb.registry import DemonstrationSettings, Part, around
 from rlfb.rewards.adversarial.formulas import Output
 
 Input = Literal["obs", "action", "next_obs"]
 
 
-class AdversarialSettings(Settings):
+class AdversarialSettings(DemonstrationSettings):
     is_shaped: ClassVar[bool] = False
 
-    demonstrations: FullPath | None
-    n_episodes: PositiveInt | None
-    action_scale: ActionScale
     inputs: Annotated[list[Input], Field(min_length=1)] | Literal["auto"]
     net: str
     net_kwargs: dict[str, Any]

@@ -61,7 +61,8 @@ class DemonstratedPairs:
         self._n_pairs, self._rng = settings.n_demonstration_pairs, np.random.default_rng([context.seed, 8])
         self._say, self.are_read = context.host.say, False
         if not self._path.exists():
-            self._episodes = context.task.demonstrations(Path(str(settings.demonstrations)))
+            path = Path(str(settings.demonstrations))
+            self._episodes = context.task.demonstrations(path, settings.n_episodes, settings.action_scale)
             clips = random_clips(self._episodes, self._n_pairs, settings.fragment_length, self._rng)
             # One is cut at once, so that demonstrations which have none are refused before any step is taken.
             if not (first := next(clips, None)):

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from rlfb import registry
 from rlfb.protocols import REWARD_LEARNER
-from rlfb.registry import FullPath, Part, Settings, around
+from rlfb.registry import DemonstrationSettings, FullPath, Part, Settings, around
 from rlfb.rewards.preference.schedule import Schedule, Shape, round_sizes
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -60,10 +60,9 @@ class ModelSettings(Settings):
         )
 
 
-class PreferenceSettings(ModelSettings):
+class PreferenceSettings(ModelSettings, DemonstrationSettings):
     n_queries: NonNegativeInt
     labels: FullPath | None
-    demonstrations: FullPath | None
     n_demonstration_pairs: PositiveInt
     n_rounds: Annotated[int, Field(ge=1, le=100_000)]
     initial_fraction: Fraction

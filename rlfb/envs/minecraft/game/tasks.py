@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from rlfb.data.demonstrations import ActionScale
 from rlfb.data.episodes import Episodes
 from rlfb.envs.minecraft.game.envs import GameEnvs
 from rlfb.envs.minecraft.game.recordings import Recordings, find_recordings
@@ -43,10 +44,10 @@ class Basalt(Task):
     def make(self, n_envs: int, render: bool = False) -> GameEnvs:
         return GameEnvs(self.settings, self.env_id, self.step_limit, n_envs)
 
-    def demonstrations(self, path: Path) -> Episodes:
+    def demonstrations(self, path: Path, n_episodes: int | None = None, action_scale: ActionScale = "auto") -> Episodes:
         if stems := find_recordings(path):
-            return Recordings(stems, self.settings.resolution)
-        return super().demonstrations(path)
+            return Recordings(stems[:n_episodes], self.settings.resolution)
+        return super().demonstrations(path, n_episodes, action_scale)
 
 
 class FindCave(Basalt):

@@ -1,0 +1,25 @@
+"""Settings that the first release did not have. At these values, a run is the same as one that lacks them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+LATER_SETTINGS: dict[str, Any] = {
+    **dict.fromkeys(("init", "clip", "demonstrations", "n_episodes", "python")),
+    **{"action_scale": "auto", "n_demonstration_pairs": 200},
+    **{"step_timeout": 60, "reset_timeout": 600, "retries": 3, "max_memory_gb": 6},
+}
+"""By the last part of the key, since in a mix a reward's keys stand under its name."""
+
+
+def value_before(key: str) -> Any:
+    """What stands for a key that a stored config lacks."""
+    return LATER_SETTINGS.get(key.rpartition(".")[2])
+
+
+def without_later_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested or dotted settings, such that their digest stays the same from one release to the next."""
+    return {
+        key: without_later_defaults(value) if isinstance(value, Mapping) else value
+        for key, value in values.items()
+        if str(key).rpartition(".")[2] not in LATER_SETTINGS or value != value_before(str(key))
+    }
