@@ -229,6 +229,8 @@ class Reward(ABC):
     ready: bool = True
     """The policy is not updated until this is true."""
     learned: bool = False
+    judges_endings: bool = False
+    """Whether it learns what ending an episode is worth, so that its sign does not decide that."""
     has_audience: bool = False
     """Whether a person is waiting for its first queries. The start policy is then evaluated only after those."""
     taught_by: str | None = None

@@ -15,9 +15,12 @@ from hypothesis import strategies as st
 
 import rlfb
 from rlfb.cli import main
+from rlfb.data.demonstrations import read_demonstrations
 from rlfb.data.files import load_tree, save_tree
 from rlfb.data.labels import LabelStore
 from rlfb.data.search import read_search
+from rlfb.sweeps.job import job_digest
+from rlfb.training.launch import resolve
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -111,3 +114,25 @@ def test_any_tree_survives_a_file(tmp_path_factory, tree):
     loaded = load_tree(path, "test", 1)
     np.testing.assert_equal(loaded["tree"], tree)
     assert torch.equal(loaded["scalar"], torch.tensor(2.0))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ("env=minerl_findcave reward=preference", "60e0caac"),
+        ("experiment=navigation", "2217aef3"),
+        ("env.id=Pendulum-v1 reward=mix reward.weights={env:1,preference:1}", "640ae8ca"),
+        ("env.id=CartPole-v1 algo=dqn", "22e0bcbe"),
+        ("experiment=findcave_start_policy", "b5430f0e"),
+    ],
+)
+def test_a_new_setting_does_not_make_a_stored_job_another_one(overrides, expected):
+    """If this fails after a setting was added, list that in rlfb/data/later.py."""
+    assert job_digest(resolve(overrides.split()).config).startswith(expected)
+
+
+@pytest.mark.parametrize("name", ["v1_demonstrations.npz", "v1_demonstrations"])
+def test_stored_demonstrations_are_read(name):
+    task = resolve(["env.id=Pendulum-v1"]).task
+    found = read_demonstrations(SAMPLES / name, task.observation_space, task.action_space)
+    assert (len(found), found.digest[:8]) == (200, "1a7a6046")

@@ -100,7 +100,7 @@ def time_imitation(file: Path, learner: str, seed: int, most_seconds: float) -> 
 
 def time_ours(file: Path, seed: int) -> tuple[float, float]:
     checked = resolve([*on_pendulum(file).split(), "reward=gail", f"seed={seed}"])
-    tests, seconds, best = make_envs(N_EPISODES, seed), 0.0, -np.inf
+    tests, seconds, best, start = make_envs(N_EPISODES, seed), 0.0, -np.inf, 0.0
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
         algo = assemble(checked, Path(folder), cleanup)
 

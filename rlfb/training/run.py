@@ -178,7 +178,12 @@ class _Run:
             self.console.say(
                 f"Episodes that do not end are cut at eval.max_steps={self.config.eval.max_steps} in evaluation."
             )
-        if self.algo.feed.reward.learned and not self.task.holds_last_state and any(e.terminated for e in episodes):
+        reward = self.algo.feed.reward
+        if (
+            reward.learned
+            and not (reward.judges_endings or self.task.holds_last_state)
+            and any(e.terminated for e in episodes)
+        ):
             self.console.say(
                 "Episodes of this env can end early, so the sign of a learned reward alone can teach the agent to end "
                 "or prolong them."

@@ -29,3 +29,6 @@
 
 - when: {reward: gail, algo: sac, env.id: Pendulum-v1}
   total_timesteps: 16000
+
+- when: {reward: airl, algo: sac, env.id: Pendulum-v1}
+  total_timesteps: 40000

@@ -42,6 +42,7 @@ class Adversarial(Reward):
         spec |= {"inputs": settings.inputs_for(self.expert), "ensemble_size": 1, "squash": False, "encoder": None}
         self.discriminator = self._build(spec).to(context.device)
         self.optimizer = FlatAdam(self.discriminator.parameters())
+        self.judges_endings = settings.absorbing
         self._rng = np.random.default_rng([context.seed, 8])
         example = self.discriminator.inputs(self.expert.at(np.arange(1)))
         self._scales = [torch.ones_like(tensor[0]) for tensor in example]
