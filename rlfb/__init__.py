@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
+from gymnasium.envs.registration import WrapperSpec
 
 if TYPE_CHECKING:
     from rlfb.data.folder import Result
@@ -56,3 +57,9 @@ def __getattr__(name: str) -> Any:
 
 gymnasium.register("rlfb/VoxelFindCave-v0", entry_point="rlfb.envs.minecraft.voxel.gym_view:VoxelFindCaveEnv")
 gymnasium.register("rlfb/Navigation-v0", entry_point="rlfb.envs.navigation.gym_view:NavigationEnv")
+gymnasium.register(
+    "rlfb/Tiles-v0",
+    entry_point="rlfb.envs.tiles.gym_view:TilesEnv",
+    max_episode_steps=25,
+    additional_wrappers=(WrapperSpec("WinIsNoTimeout", "rlfb.envs.tiles.gym_view:WinIsNoTimeout", {}),),
+)

@@ -23,4 +23,7 @@ log_std_init: 0.0
 model: null # VPT: a .model file, or voxel for the one that ships with rlfb
 weights: null # VPT: a .weights file, or voxel; null starts from random weights
 keys: null # VPT: the buttons that it may press; null is all
-trainable: null # VPT: any of net.lastlayer, net.final_ln, pi_head, esc_head, value_head; null is all five
+# VPT: the layers that train. null is net.lastlayer, net.final_ln, pi_head, esc_head and value_head. Deeper ones are
+# net.recurrent_layer, net.img_process, or a part of either, such as net.recurrent_layer.blocks.1.
+trainable: null
+sequence_length: null # with those deeper layers: the most steps that are replayed in one piece; null is n_steps

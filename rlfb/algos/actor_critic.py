@@ -42,6 +42,15 @@ class ActorCriticSettings(AlgoSettings):
             if key not in BUTTONS:
                 yield f"{at}.keys: {key} is not a MineRL button. {suggest(key, BUTTONS)}"
 
+    def policy_class(self) -> Any:
+        return getattr(registry.COMPONENTS["policy"].get(self.policy), "factory", None)
+
+    def mismatches(self, task: Task, at: str) -> Iterator[str]:
+        yield from super().mismatches(task, at)
+        shape = getattr(self.policy_class(), "observation_shape", None)
+        if shape not in (None, task.observation_space.shape):
+            yield f"{at}.policy={self.policy} reads {shape} numbers, but this env shows {task.observation_space}."
+
     def unused(self, task: Task) -> dict[str, str]:
         takes = registry.get("policy", self.policy).schema.model_fields
         ignored = [key for key in ("net_arch", "activation", "log_std_init") if key not in takes]

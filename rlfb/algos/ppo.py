@@ -1,38 +1,41 @@
 """PPO, with its own collector and update under Stable-Baselines3's training loop."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import stable_baselines3
 import torch
 from gymnasium import spaces
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import explained_variance
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rlfb import registry
 from rlfb.algos.actor_critic import ActorCriticSettings
 from rlfb.algos.base import GAMMAS, AlgoContext, SB3Algorithm, Share
 from rlfb.algos.ppo_loss import advantages, clipped_objective, standardized
+from rlfb.algos.sequences import Sequences
+from rlfb.algos.start_policy import StartPolicy
 from rlfb.data.history import SCORE, was_lost
 from rlfb.data.spaces import has_image, take
 from rlfb.data.transitions import Transitions
 from rlfb.errors import suggest
-from rlfb.policies.actor import ActorCritic, Encoded, select
+from rlfb.policies.actor import ActorCritic, Encoded, State, select, state_on
 from rlfb.policies.distributions import Distribution
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.policies.standard import StandardActor
 from rlfb.policies.tracing import Traced
 from rlfb.policies.view import as_tensors
-from rlfb.policies.vpt.actor import HEADS, VPTActor
-from rlfb.policies.vpt.layers import Memory
+from rlfb.policies.vpt.actor import ENCODER, HEADS, TRANSFORMER, VPTActor, reaches
 from rlfb.protocols import AUXILIARY_LOSSES, FEATURES, FROZEN_FEATURES, REWARD_LEARNER
 from rlfb.registry import around
 
 REPORTED = ("approx_kl", "clip_fraction", "policy_loss", "value_loss", "entropy")
-_VPT_LAYERS = (*HEADS, "pi_head.camera", "pi_head.buttons")
+_VPT_LAYERS = (ENCODER, TRANSFORMER, *HEADS)
 
 
 class PPOSettings(ActorCriticSettings):
@@ -48,9 +51,13 @@ class PPOSettings(ActorCriticSettings):
     target_kl: PositiveFloat | None
     kl_coef: NonNegativeFloat
     trainable: list[str] | None
+    sequence_length: PositiveInt | None
+
+    has_lstm: ClassVar[bool] = False
 
     def provides(self) -> set[str]:
-        return {REWARD_LEARNER, AUXILIARY_LOSSES} | ({FROZEN_FEATURES} if self.policy == "vpt" else set())
+        has_frozen_encoder = self.policy == "vpt" and not reaches(self.trainable, ENCODER)
+        return {REWARD_LEARNER, AUXILIARY_LOSSES} | ({FROZEN_FEATURES} if has_frozen_encoder else set())
 
     def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
         return {"n_steps": self.n_steps * n_envs}
@@ -73,12 +80,19 @@ class PPOSettings(ActorCriticSettings):
         if self.trainable == []:
             yield f"{at}.trainable is empty, so nothing would train. Choose from: {', '.join(_VPT_LAYERS)}."
         for layer in self.trainable or ():
-            if layer not in _VPT_LAYERS:
-                yield f"{at}.trainable: {layer} is not a layer after VPT's frozen trunk. {suggest(layer, _VPT_LAYERS)}"
+            if not reaches(_VPT_LAYERS, layer):
+                yield f"{at}.trainable: {layer} is not a layer of VPT. {suggest(layer, _VPT_LAYERS)}"
+        policy = registry.COMPONENTS["policy"].get(self.policy)
+        if policy and ("lstm_hidden_size" in policy.schema.model_fields) != self.has_lstm:
+            has, algo = ("no", "ppo") if self.has_lstm else ("an", "recurrent_ppo")
+            yield f"{at}.policy={self.policy} has {has} LSTM. Choose another, or {at}={algo}."
+        trains_trunk = any(reaches(self.trainable, part) for part in (ENCODER, TRANSFORMER))
+        if self.sequence_length and not (trains_trunk or getattr(self.policy_class(), "trains_trunk", False)):
+            yield f"{at}.sequence_length has no effect unless layers with a memory train. Set it to null."
 
 
 class Rollout(NamedTuple):
-    """One row per step, in the order of the history."""
+    """One row per step, in the order of the history. If the trunk trains, `inputs` are those of its replay."""
 
     inputs: Any
     actions: Tensor
@@ -96,12 +110,20 @@ class Minibatch(NamedTuple):
     inputs: Any
     distribution: Distribution
     transitions: Callable[[], Transitions]
+    features: Tensor | None
+    """The encoder's output, if the trunk trains and has one."""
+    rows: Tensor
 
 
-class PPO(SB3Algorithm, stable_baselines3.PPO):
+class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
+    """The collector and the update, for every policy."""
+
+    stock: ClassVar[Any]
     agent: ActorCritic
     rollout: Rollout
     _current: Encoded
+    _memory: State
+    """The policy's, before it saw the current observations."""
     _sample: Callable[..., tuple[Tensor, ...]]
     _gradient: list[Callable[..., tuple[Tensor, ...]]]
     """Without and with a report."""
@@ -111,10 +133,10 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
         self.agent = settings.make_actor(context)
         self.recorder = context.recorder(self.agent)
         # The loss reads `settings`; SB3 is only told what its loop uses.
-        stable_baselines3.PPO.__init__(
+        self.stock.__init__(
             self,
-            "MultiInputPolicy",
-            None,  # type: ignore[arg-type]
+            next(iter(self.policy_aliases)),
+            None,
             n_steps=settings.n_steps,
             gamma=settings.gamma,
             device=context.device,
@@ -123,27 +145,36 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
         self.env, self.n_envs, self.rollout_buffer = self.recorder, context.n_envs, None  # type: ignore[assignment]
         if isinstance(self.agent, VPTActor):
             self.agent.train_only(settings.trainable or HEADS)
-        self.optimizer = FlatAdam(self.agent.parameters(), settings.max_grad_norm, eps=1e-5)
+        self._records_features = FROZEN_FEATURES in settings.provides()
+        self.sequences: Sequences | None = None
+        if self.agent.trains_trunk:
+            longest = min(settings.sequence_length or settings.n_steps, settings.batch_size)
+            self.sequences = Sequences(settings.n_steps, self.n_envs, longest, self.device)
+        self._start = StartPolicy(self.agent) if settings.kl_coef or settings.weights else None
+        self._loss_modules = nn.ModuleDict()
+        self._make_optimizer()
         self._losses: dict[str, tuple[float, Callable[[Minibatch], Tensor]]] = {}
-        self._start_weights: dict[str, Tensor] = {}
-        if settings.kl_coef or settings.weights:
-            self._start_weights = {
-                name: p.detach().clone() for name, p in self.agent.named_parameters() if p.requires_grad
-            }
+        if self._start:
             self.add_loss("kl_to_start", settings.kl_coef, self._kl_to_start)
 
+    def _make_optimizer(self) -> None:
+        parameters = [*self.agent.parameters(), *self._loss_modules.parameters()]
+        self.optimizer = FlatAdam(parameters, self.settings.max_grad_norm, eps=1e-5)
+
     def add_loss(self, name: str, weight: float, loss: Callable[[Minibatch], Tensor]) -> None:
-        """With a weight of 0 the loss is only logged."""
+        """Before training. With a weight of 0 the loss is only logged; else a module trains with the policy."""
         self._losses[name] = weight, loss
+        if isinstance(loss, nn.Module):
+            self._loss_modules[name] = loss.to(self.device).requires_grad_(weight != 0)
+            self._make_optimizer()
 
     def frozen_encoder(self) -> nn.Module:
         assert isinstance(self.agent, VPTActor)
         return self.agent.net.img_process
 
     def _kl_to_start(self, minibatch: Minibatch) -> Tensor:
-        with torch.no_grad():
-            start, _ = torch.func.functional_call(self.agent, self._start_weights, (minibatch.inputs,))
-        return start.kl(minibatch.distribution).mean()
+        assert self._start
+        return self._start.distribution(minibatch.rows, minibatch.inputs).kl(minibatch.distribution).mean()
 
     def run(self, total_timesteps: int, on_boundary: Callable[[], None]) -> None:
         # Only rlfb's own small networks and loss are known to be safe to trace, and only they gain from it.
@@ -159,8 +190,15 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
         super().start()
         self._encode_current(None)
 
-    def _encode_current(self, state: Any) -> None:
-        self._current = self.agent.encode_step(self.recorder.viewed, self.recorder.first, state)
+    def _encode_current(self, state: State) -> None:
+        self._memory, self._current = state, self.agent.encode_step(self.recorder.viewed, self.recorder.first, state)
+
+    def _keep_for_replay(self, sequences: Sequences, t: int) -> tuple[Any, Any]:
+        """Of the current step: what the policy's trunk will replay, and what the start policy's makes of it."""
+        first = as_tensors(self.recorder.first, self.device)
+        sequences.record(t, first, self._memory, self._current.state)
+        kept = self.agent.to_keep(as_tensors(self.recorder.viewed, self.device), self._current)
+        return kept, self._start and self._start.follow(kept, first)
 
     def sample(self, inputs: Any) -> tuple[Tensor, ...]:
         distribution, values = self.agent(inputs)
@@ -172,23 +210,30 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
 
     @torch.no_grad()
     def collect_rollouts(self, env: Any, callback: Any, rollout_buffer: Any, n_rollout_steps: int) -> bool:
-        """Each frame goes through the policy's trunk once; what it gives is kept for the update."""
+        """A frozen trunk sees each frame once, and what it gives is kept for the update."""
         with torch.enable_grad():
             callback.on_rollout_start()
         self._learning_rate = self.settings.learning_rate_at(1 - self.num_timesteps / self._total_timesteps)
-        agent, steps = self.agent, []
+        agent, steps, start_inputs = self.agent, [], []
+        if self.sequences:
+            self._encode_current(self._memory)  # the last update has changed the trunk
         values_at_time_limit = np.zeros((n_rollout_steps, self.n_envs), np.float32)
         for t in range(n_rollout_steps):
             inputs, features, state = self._current
             actions, log_probs, values = self._sample(inputs)
+            if self.sequences:
+                inputs, for_start = self._keep_for_replay(self.sequences, t)
+                start_inputs.append(for_start)
             steps.append((inputs, actions, log_probs, values))
-            extras = {} if features is None else {FEATURES: features.cpu().numpy()}
+            extras = {FEATURES: features.cpu().numpy()} if self._records_features and features is not None else {}
             step = self.recorder.advance(agent.to_env(actions), extras)
             if len(rows := np.flatnonzero(step.truncated)):
                 last_obs = agent.view(take(step.next_obs, rows))
                 last = agent.encode_step(last_obs, np.zeros(len(rows), bool), select(state, rows))
                 values_at_time_limit[t, rows] = self._values(last.inputs)
             self._encode_current(state)
+        if self.sequences and self._start:
+            self._start.inputs = _concatenate(start_inputs)
         self.num_timesteps += n_rollout_steps * self.n_envs
         with torch.enable_grad():
             self.feed.catch_up()
@@ -218,13 +263,14 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
     def train(self) -> None:
         if not self.feed.reward.ready:
             return
-        settings, size = self.settings, len(self.rollout.actions)
+        settings, sequences, size = self.settings, self.sequences, len(self.rollout.actions)
+        batch_size = settings.batch_size - (settings.batch_size % sequences.length if sequences else 0)
         for epoch in range(settings.n_epochs):
-            order = torch.from_numpy(np.random.permutation(size))  # noqa: NPY002
+            order = torch.from_numpy(sequences.shuffled() if sequences else np.random.permutation(size))  # noqa: NPY002
             shuffled = self.rollout.take(order.to(self.device))
             is_watched = epoch == settings.n_epochs - 1 or settings.target_kl is not None
-            for start in range(0, size, settings.batch_size):
-                rows = slice(start, start + settings.batch_size)
+            for start in range(0, len(order), batch_size):
+                rows = slice(start, start + batch_size)
                 gradient, *report = self._gradient[is_watched](order[rows], *shuffled.take(rows))
                 if report:
                     numbers = dict(zip([*REPORTED, *self._losses], report[0].tolist(), strict=True))
@@ -239,14 +285,17 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
     def gradient(self, rows: Tensor, *columns: Any, report: bool) -> tuple[Tensor, ...]:
         """The loss's gradient on these rows of the rollout; with `report`, also `REPORTED` and auxiliary losses."""
         settings, batch = self.settings, Rollout(*columns)
-        distribution, values = self.agent(batch.inputs)
+        inputs, features = batch.inputs, None
+        if self.sequences:
+            inputs, features, _ = self.sequences.replay(self.agent, rows, batch.inputs)
+        distribution, values = self.agent(inputs)
         log_ratio = distribution.log_prob(batch.actions) - batch.log_probs
         advantage = standardized(batch.advantages) if settings.normalize_advantage else batch.advantages
         policy_loss = clipped_objective(log_ratio, advantage, settings.clip_range)
         terms = [(settings.vf_coef, F.mse_loss(values, batch.value_targets))]
         if settings.ent_coef or report:
             terms.append((-settings.ent_coef, distribution.entropy().mean()))
-        minibatch = Minibatch(batch.inputs, distribution, lambda: self.feed.history.at(*self._places[:, rows.numpy()]))
+        minibatch = Minibatch(inputs, distribution, partial(self._transitions, rows), features, rows)
         terms += [(weight, loss(minibatch)) for weight, loss in self._losses.values() if weight or report]
         total = policy_loss
         for weight, term in terms:
@@ -258,25 +307,36 @@ class PPO(SB3Algorithm, stable_baselines3.PPO):
         diagnostics = (change - log_ratio).mean(), (change.abs() > settings.clip_range).float().mean()
         return gradient, torch.stack([*diagnostics, policy_loss, *(term for _, term in terms)]).detach()
 
+    def _transitions(self, rows: Tensor) -> Transitions:
+        return self.feed.history.at(*self._places[:, rows.numpy()])
+
     def state_dict(self) -> dict[str, Any]:
-        own = {"optimizer": self.optimizer.state_dict(), "start_weights": self._start_weights, "current": self._current}
+        own: dict[str, Any] = {"optimizer": self.optimizer.state_dict(), "losses": self._loss_modules.state_dict()}
+        own |= {"memory": self._memory} if self.sequences else {"current": self._current}
+        if self._start:
+            own |= {"start_weights": self._start.weights, "start_memory": self._start.memory}
         return super().state_dict() | own
 
     @torch.no_grad()
     def load_state_dict(self, state: dict[str, Any]) -> bool:
         self.optimizer.load_state_dict(state["optimizer"])
-        self._start_weights = as_tensors(state["start_weights"], self.device)
+        self._loss_modules.load_state_dict(state.get("losses", {}))
+        if self._start:
+            self._start.restore(state["start_weights"], state.get("start_memory"))
         carries_on = super().load_state_dict(state)
-        inputs, features, memory = state["current"]
+        self._encode_current(state_on(state.get("memory"), self.device))
+        inputs, features, memory = state.get("current", (None, None, None))
         if carries_on and memory is not None:
-            memory = Memory(*(tensor.to(self.device) for tensor in memory))
+            memory = type(self._current.state)(*state_on(memory, self.device))
             self._current = Encoded(as_tensors(inputs, self.device), features, memory)
-        else:
-            self._encode_current(None)
         return carries_on
 
 
-def _concatenate(batches: tuple[Any, ...]) -> Any:
+class PPO(PPOCore, stable_baselines3.PPO):
+    stock = stable_baselines3.PPO
+
+
+def _concatenate(batches: Sequence[Any]) -> Any:
     if isinstance(batches[0], dict):
         return {key: torch.cat([batch[key] for batch in batches]) for key in batches[0]}
     return torch.cat(batches)

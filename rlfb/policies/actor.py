@@ -16,11 +16,18 @@ from rlfb.policies.values import ValueNormalizer
 from rlfb.policies.view import View, as_tensors
 
 State = Any
-"""A policy's memory: None, or a named tuple of tensors whose first axis is the env."""
+"""A policy's memory: None, or a named tuple of tensors whose first axis is the env.
+
+A policy must take a plain list of those tensors too, and treat zeros as None.
+"""
 
 
 def select(state: State, rows: np.ndarray) -> State:
     return None if state is None else type(state)(*(tensor[rows] for tensor in state))
+
+
+def state_on(state: State, device: torch.device) -> State:
+    return None if state is None else [tensor.to(device) for tensor in state]
 
 
 class Actor(nn.Module, ABC):
@@ -72,9 +79,9 @@ def restore_actor(snapshot: dict[str, Any]) -> Actor:
 
 class Encoded(NamedTuple):
     inputs: Any
-    """What the trainable part of the policy reads, and so what a rollout stores."""
+    """What the heads read. A rollout stores it, unless the trunk trains."""
     features: Tensor | None
-    """The image encoder's output, where the policy has a trunk."""
+    """What the trunk's encoder made of each observation alone, if `feature_size` is not 0."""
     state: State
 
 
@@ -82,10 +89,22 @@ class ActorCritic(Actor):
     """A stochastic policy with a value head, as PPO and behaviour cloning train it."""
 
     feature_size = 0
+    observation_shape: tuple[int, ...] | None = None
+    """The only one that it can read, if it is made for one task."""
+    trains_trunk = False
+    """Whether `encode` has weights that train, so that an update must `replay` it."""
 
     def encode(self, obs: Any, first: Tensor, state: State) -> Encoded:
         """Run the trunk over B sequences of T steps: `obs` is [B * T, ...] as viewed, and `first` is [B, T]."""
         return Encoded(obs, None, None)
+
+    def to_keep(self, obs: Any, encoded: Encoded) -> Any:
+        """What `replay` needs of a step that was encoded."""
+        return obs
+
+    def replay(self, kept: Any, first: Tensor, state: State) -> Encoded:
+        """As `encode`, from what `to_keep` gave."""
+        return self.encode(kept, first, state)
 
     @abstractmethod
     def forward(self, inputs: Any) -> tuple[Distribution, Tensor]:

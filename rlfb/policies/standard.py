@@ -23,8 +23,9 @@ class StandardActor(SB3Actor, ActorCritic):
         activation: Activation,
         log_std_init: float,
         normalize_value: bool = False,
+        **options: Any,
     ) -> None:
-        super().__init__(context, net_arch, activation, log_std_init=log_std_init)
+        super().__init__(context, net_arch, activation, log_std_init=log_std_init, **options)
         self.normalizer = ValueNormalizer() if normalize_value else None
         space: Any = context.action_space
         is_box, is_single = isinstance(space, spaces.Box), isinstance(space, spaces.Discrete)
@@ -34,8 +35,10 @@ class StandardActor(SB3Actor, ActorCritic):
         return self.normalizer
 
     def forward(self, inputs: Any) -> tuple[Distribution, Tensor]:
+        return self.heads(*self.network.mlp_extractor(self.network.extract_features(inputs)))
+
+    def heads(self, for_policy: Tensor, for_value: Tensor) -> tuple[Distribution, Tensor]:
         network = self.network
-        for_policy, for_value = network.mlp_extractor(network.extract_features(inputs))
         output, value = network.action_net(for_policy), network.value_net(for_value).squeeze(-1)
         if self._choices is None:
             return Gaussian(output, network.log_std), value

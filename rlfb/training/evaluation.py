@@ -11,11 +11,8 @@ from rlfb.data.folder import Evaluation
 from rlfb.data.spaces import take
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor, select
-from rlfb.protocols import TRUE_REWARD, Envs, Metrics, Step, Task
+from rlfb.protocols import EPISODES_PER_SEED, TRUE_REWARD, Envs, Metrics, Step, Task
 from rlfb.training.randomness import separate_stream
-
-EPISODES_PER_SEED = 2**20
-TRACED_EPISODES = 12
 
 
 def start_seeds(settings: EvalSettings, n_episodes: int) -> np.ndarray:
@@ -80,14 +77,15 @@ def evaluate(
             for row in range(len(seeds)):
                 metrics = {"true_return": float(returns[row])} if TRUE_REWARD in task.capabilities else {}
                 metrics |= envs.metrics(row) | {"episode_length": float(lengths[row])}
-                trace = envs.trace(row) if len(episodes) < TRACED_EPISODES else None
+                trace = envs.trace(row) if len(episodes) < task.n_traces else None
                 episodes.append(Episode(metrics, bool(terminated[row]), not (terminated[row] or truncated[row]), trace))
     return episodes
 
 
 def summarize(episodes: list[Episode]) -> Evaluation:
-    """Each metric's mean. `true_return` is None where the env has none."""
+    """Each metric's mean over the episodes that it applies to. `true_return` is None where the env has none."""
     names = dict.fromkeys(name for episode in episodes for name in episode.metrics)
     # An env that reports success only when it happens has failed in the episodes where it said nothing.
-    means = {name: float(np.mean([episode.metrics.get(name, 0.0) for episode in episodes])) for name in names}
+    columns = {name: np.array([episode.metrics.get(name, 0.0) for episode in episodes]) for name in names}
+    means = {name: None if np.isnan(column).all() else float(np.nanmean(column)) for name, column in columns.items()}
     return {"true_return": None, **means, "n_episodes": len(episodes)}

@@ -1,4 +1,4 @@
-"""VPT as a policy: a trunk whose output can be cached, heads that train, and a head for `ESC`."""
+"""VPT as a policy: a trunk whose output is cached while it is frozen, the heads, and a head for `ESC`."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlfb.errors import RlfbError
+from rlfb.data.nested import is_under
+from rlfb.errors import ConfigError, RlfbError, suggest
 from rlfb.policies.actor import ActorCritic, Encoded, State
 from rlfb.policies.distributions import Categoricals
 from rlfb.policies.values import ValueNormalizer
@@ -20,9 +21,15 @@ from rlfb.policies.vpt.network import VPT, ActionHead, Architecture
 
 HEADS = ("net.lastlayer", "net.final_ln", "pi_head", "esc_head", "value_head")
 """Everything after the trunk."""
+ENCODER, TRANSFORMER = "net.img_process", "net.recurrent_layer"
 _BUTTONS = "pi_head.buttons.linear_layer."
 _NEVER = -1e4
 _UNTRAINED_ESC_CHANCE = 1e-4
+
+
+def reaches(layers: Collection[str] | None, part: str) -> bool:
+    """Whether any of these layers is in this part of the network, or holds it."""
+    return any(is_under(layer, part) or is_under(part, layer) for layer in layers or ())
 
 
 class VPTActor(ActorCritic):
@@ -31,6 +38,7 @@ class VPTActor(ActorCritic):
     def __init__(self, context: View, architecture: Architecture, keys: list[str] | None) -> None:
         super().__init__(context)
         self.architecture, self.feature_size = architecture, architecture.hidsize
+        self._replays_features = False
         self.buttons = np.arange(N_BUTTONS) if keys is None else buttons_using(keys)
         network = VPT(architecture, len(self.buttons))
         self.net, self.pi_head, self.value_head = network.net, network.pi_head, network.value_head
@@ -56,13 +64,29 @@ class VPTActor(ActorCritic):
         write_vpt(folder / "policy", self.architecture, state)
 
     def train_only(self, layers: Collection[str]) -> None:
+        known = [name for name, module in self.named_modules() if name and any(True for _ in module.parameters())]
+        if unknown := [layer for layer in layers if layer not in known]:
+            raise ConfigError(*(f"algo.trainable: this model has no {name}. {suggest(name, known)}" for name in unknown))
         for name, parameter in self.named_parameters():
-            parameter.requires_grad_(name.startswith(tuple(f"{layer}." for layer in layers)))
+            parameter.requires_grad_(reaches(layers, name))
+        self.trains_trunk = reaches(layers, ENCODER) or reaches(layers, TRANSFORMER)
+        self._replays_features = not reaches(layers, ENCODER)
 
     def encode(self, obs: Any, first: Tensor, state: State) -> Encoded:
-        frames = obs["pov"].permute(0, 2, 3, 1).unflatten(0, first.shape)
-        embedding, output, memory = self.net.trunk(frames, first, None if state is None else Memory(*state))
-        return Encoded(output.flatten(0, 1), embedding.flatten(0, 1), memory)
+        frames = obs["pov"].permute(0, 2, 3, 1)
+        return self._attend(self.net.img_process(frames), first, state)
+
+    def _attend(self, features: Tensor, first: Tensor, state: State) -> Encoded:
+        memory = None if state is None else Memory(*state)
+        output, memory = self.net.recurrent_layer(features.unflatten(0, first.shape), first, memory)
+        return Encoded(output.flatten(0, 1), features, memory)
+
+    def to_keep(self, obs: Any, encoded: Encoded) -> Any:
+        """A frozen image encoder need not run again."""
+        return encoded.features if self._replays_features else obs
+
+    def replay(self, kept: Any, first: Tensor, state: State) -> Encoded:
+        return (self._attend if self._replays_features else self.encode)(kept, first, state)
 
     def forward(self, inputs: Tensor) -> tuple[Categoricals, Tensor]:
         latent = self.net.latent(inputs)

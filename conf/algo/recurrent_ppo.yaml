@@ -1,0 +1,29 @@
+# PPO with an LSTM. Names and meanings are sb3-contrib's unless explained.
+name: recurrent_ppo
+learning_rate: 1.0e-3
+lr_schedule: linear # down to 0 over the run; or constant
+n_steps: 128
+batch_size: 256 # in steps, rounded down to whole sequences
+sequence_length: 32 # the most steps that are replayed in one piece; null is n_steps; never over batch_size
+n_epochs: 4
+gamma: 0.99
+gae_lambda: 0.95
+clip_range: 0.2
+normalize_advantage: true
+normalize_value: false # standardise value targets
+ent_coef: 0.0
+vf_coef: 0.5
+max_grad_norm: 0.5
+target_kl: null
+kl_coef: 0.0 # weight of KL(start policy || policy)
+aux_coef: 0.0 # weight of predicting the env's grounding targets from the encoder's output
+aux_batch_size: 256 # the most steps of a minibatch that this loss is taken on
+normalize_observations: false # by running mean and deviation; never images
+policy: lstm # or board_lstm, or a registered one
+lstm_hidden_size: 64
+n_lstm_layers: 1
+enable_critic_lstm: true # the critic has an LSTM of its own
+shared_lstm: false # the critic reads the actor's, without training it; with neither, it has no memory
+net_arch: [64, 64] # after the LSTM
+activation: tanh
+log_std_init: 0.0

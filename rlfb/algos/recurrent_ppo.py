@@ -1,0 +1,63 @@
+"""PPO with an LSTM policy."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+import sb3_contrib
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from rlfb.algos.base import AlgoContext
+from rlfb.algos.grounding import Grounding
+from rlfb.algos.ppo import PPOCore, PPOSettings
+from rlfb.protocols import GROUNDING_LOSS, GROUNDING_TARGETS, TARGETS, Task
+from rlfb.registry import around
+
+
+class RecurrentPPOSettings(PPOSettings):
+    lstm_hidden_size: int = Field(ge=1, le=8192)
+    n_lstm_layers: int = Field(ge=1, le=64)
+    enable_critic_lstm: bool
+    shared_lstm: bool
+    aux_coef: NonNegativeFloat
+    aux_batch_size: PositiveInt
+    # VPT's, which has a memory of its own under algo=ppo.
+    model: None = None
+    weights: None = None
+    keys: None = None
+    trainable: None = None
+
+    has_lstm: ClassVar = True
+
+    def provides(self) -> set[str]:
+        has_encoder = getattr(self.policy_class(), "feature_size", 0)
+        return super().provides() | ({GROUNDING_LOSS} if has_encoder else set())
+
+    def needs(self) -> dict[str, str]:
+        return super().needs() | ({f"aux_coef={self.aux_coef}": GROUNDING_TARGETS} if self.aux_coef else {})
+
+    def search_space(self) -> dict[str, str]:
+        sizes = sorted({max(self.lstm_hidden_size // 2, 1), self.lstm_hidden_size, 2 * self.lstm_hidden_size})
+        return super().search_space() | {
+            "lstm_hidden_size": f"choice({', '.join(map(str, sizes))})",
+            **({"aux_coef": around(self.aux_coef, 10)} if self.aux_coef else {}),
+        }
+
+    def unused(self, task: Task) -> dict[str, str]:
+        return super().unused(task) | ({} if self.aux_coef else {"aux_batch_size": "aux_coef is 0"})
+
+    def conflicts(self, at: str) -> Iterator[str]:
+        yield from super().conflicts(at)
+        if self.shared_lstm and self.enable_critic_lstm:
+            yield f"{at}.shared_lstm=true gives the critic the actor's LSTM. Set {at}.enable_critic_lstm=false too."
+
+
+class RecurrentPPO(PPOCore, sb3_contrib.RecurrentPPO):
+    stock = sb3_contrib.RecurrentPPO
+
+    def __init__(self, context: AlgoContext, settings: RecurrentPPOSettings) -> None:
+        super().__init__(context, settings)
+        if GROUNDING_TARGETS in context.task.provides():
+            target_size = context.envs.extras(np.arange(0))[TARGETS].shape[1]
+            loss = Grounding(self.agent.feature_size, target_size, settings.aux_batch_size)
+            self.add_loss("grounding_loss", settings.aux_coef, loss)

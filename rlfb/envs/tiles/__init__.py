@@ -1,0 +1,1 @@
+"""The tile-revealing task of Kumar et al. (NeurIPS 2022)."""
