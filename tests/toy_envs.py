@@ -83,6 +83,22 @@ class Cue(gymnasium.Env):
         return np.full((131, 133, 3), 200 * self.side, np.uint8)
 
 
+class Recall(gymnasium.Env):
+    """Shows a side once, then nothing for a varying time, then asks for it. Only the right answer pays."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, self.wait = self.np_random.integers(2), self.np_random.integers(2, 5)
+        return np.float32([2 * self.side - 1, 0]), {}
+
+    def step(self, action):
+        self.wait -= 1
+        is_over = bool(self.wait < 0)
+        return np.float32([0, self.wait == 0]), float(is_over and action == self.side), is_over, False, {}
+
+
 class Clock(gymnasium.Env):
     """Shows the time and pays 1 a step; it can terminate, give NaN, crash or kill its process at a set time."""
 
@@ -132,5 +148,7 @@ class Dial(gymnasium.Env):
 gymnasium.register("Dial-v0", Dial, max_episode_steps=1, disable_env_checker=True)
 gymnasium.register("Spaces-v0", Spaces, max_episode_steps=10, disable_env_checker=True)
 gymnasium.register("Cue-v0", Cue, max_episode_steps=10)
+gymnasium.register("Recall-v0", Recall, disable_env_checker=True)
+gymnasium.register("Swing-v0", "gymnasium.envs.classic_control:PendulumEnv", max_episode_steps=7)
 gymnasium.register("Clock-v0", Clock, max_episode_steps=5)
 gymnasium.register("Endless-v0", Clock)

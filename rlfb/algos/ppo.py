@@ -1,6 +1,6 @@
 """PPO, with its own collector and update under Stable-Baselines3's training loop."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -233,7 +233,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
                 values_at_time_limit[t, rows] = self._values(last.inputs)
             self._encode_current(state)
         if self.sequences and self._start:
-            self._start.inputs = _concatenate(start_inputs)
+            self._start.inputs = _concatenate(tuple(start_inputs))
         self.num_timesteps += n_rollout_steps * self.n_envs
         with torch.enable_grad():
             self.feed.catch_up()
@@ -336,7 +336,7 @@ class PPO(PPOCore, stable_baselines3.PPO):
     stock = stable_baselines3.PPO
 
 
-def _concatenate(batches: Sequence[Any]) -> Any:
+def _concatenate(batches: tuple[Any, ...]) -> Any:
     if isinstance(batches[0], dict):
         return {key: torch.cat([batch[key] for batch in batches]) for key in batches[0]}
     return torch.cat(batches)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from rlfb.data.spaces import take
 from rlfb.policies.actor import ActorCritic, State, state_on
-from rlfb.policies.distributions import Distribution
 
 
 class StartPolicy:
@@ -27,7 +26,7 @@ class StartPolicy:
         return inputs
 
     @torch.no_grad()
-    def distribution(self, rows: Tensor, inputs: Any) -> Distribution:
+    def distribution(self, rows: Tensor, inputs: Any) -> Any:
         """On these rows of the rollout, where the policy's own trunk gave `inputs`."""
         return self._actor(inputs if self.inputs is None else take(self.inputs, rows))[0]
 

@@ -96,8 +96,8 @@ class Comparison:
         }
 
     def notes(self) -> Iterator[str]:
-        if self.result.notice:
-            yield self.result.notice
+        notices = (run.result.notice or "" for run in self.runs)
+        yield from dict.fromkeys(line for notice in notices for line in notice.splitlines())
         if simulated := [g.label for g in self.groups if g.all_runs[0].result.simulated]:
             yield f"Simulated teachers stand in for people in: {_some(simulated)}. This says nothing about real people."
         if unfinished := [g for g in self.groups if g.unfinished]:

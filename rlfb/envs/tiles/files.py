@@ -44,12 +44,12 @@ def read_array(path: Path, shape: tuple[int | None, ...], key: str | None = None
 
 def _refuse_any(path: Path, is_bad: np.ndarray, fault: str) -> None:
     if is_bad.any():
-        raise ConfigError(f"{path}: entry {is_bad.argmax()} (counting from 0) {fault}.")
+        raise ConfigError(f"{path}: entry {np.argwhere(is_bad)[0, 0]} (counting from 0) {fault}.")
 
 
 def read_boards(path: Path) -> np.ndarray:
     tiles = read_array(path, (None, SIDE, SIDE))
-    _refuse_any(path, ~np.isin(tiles, (0, 1)).all((1, 2)), "has a tile that is neither 0 (white) nor 1 (red)")
+    _refuse_any(path, ~np.isin(tiles, (0, 1)), "has a tile that is neither 0 (white) nor 1 (red)")
     boards = to_masks(tiles)
     _refuse_any(path, boards == 0, "is an empty board")
     _refuse_any(path, count(boards) < FEWEST_RED, "has one red tile, so nothing to find after the start")
@@ -59,7 +59,7 @@ def read_boards(path: Path) -> np.ndarray:
 def _read_test_set(folder: Path, name: str) -> TestSet:
     boards, path = read_boards(folder / f"{name}_sample.npy"), folder / f"{name}_sample_starts.npy"
     places = read_array(path, (len(boards), 2))
-    _refuse_any(path, ~np.isin(places, range(SIDE)).all(1), "is not a row and a column from 0 to 3")
+    _refuse_any(path, ~np.isin(places, range(SIDE)), "is not a row and a column from 0 to 3")
     starts = places.astype(np.int64) @ [SIDE, 1]
     _refuse_any(path, boards >> starts & 1 == 0, "is a white tile, but a start must be red")
     return TestSet(name, boards, starts)

@@ -12,7 +12,7 @@ from rlfb.data.text import aligned
 from rlfb.envs.tiles.boards import SIDE, BoardSets, TestSet
 from rlfb.envs.tiles.yardsticks import nearest_neighbours, white_tiles, yardsticks, z_scores
 
-YARDSTICKS = "yardsticks.csv"
+YARDSTICKS, AGENT = "yardsticks.csv", "agent"
 COLUMNS = ("test_set", "player", "white_tiles", "z", "n_boards", "n_boards_in_z")
 
 
@@ -40,7 +40,7 @@ def write_results(
             path = folder / f"raw_{name}_ppo_{variant}_agent_{test.name}_{seed}.npy"
             with replacing(path) as partial, partial.open("wb") as file:
                 np.save(file, array)
-        players |= {"agent": arrays["performance"].mean(0)} if len(arrays["performance"]) else {}
+        players |= {AGENT: arrays["performance"].mean(0)} if len(arrays["performance"]) else {}
         mean, std = white_tiles(nearest_neighbours, test)
         for player, scores in players.items():
             z = z_scores(scores, mean, std)[std > 0]

@@ -84,10 +84,17 @@ class TileEnvs(Envs):
         return obs
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
-        tiles, boards, before, steps = actions.astype(np.int64), self.boards[rows], self.uncovered[rows], self.steps[rows]
+        tiles, boards, before, steps = (
+            actions.astype(np.int64),
+            self.boards[rows],
+            self.uncovered[rows],
+            self.steps[rows],
+        )
         self.uncovered[rows] = after = before | 1 << tiles
         is_won = boards & ~after == 0
-        rewards = np.where(after == before, AGAIN, np.where(is_won, LAST_RED, np.where(boards >> tiles & 1, RED, WHITE)))
+        rewards = np.where(
+            after == before, AGAIN, np.where(is_won, LAST_RED, np.where(boards >> tiles & 1, RED, WHITE))
+        )
         # As published, the new board is shown with the action and reward of the step before.
         obs = self._observe(rows)
         self.last_tiles[rows], self.last_rewards[rows], self.steps[rows] = tiles, rewards, steps + 1

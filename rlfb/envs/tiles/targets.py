@@ -84,7 +84,9 @@ def load_targets(variant: Variant, folder: Path | None, prior: Prior, descriptio
     if variant == "synth":
         return _from_texts([(board, synthetic_description(board)) for board in boards.tolist()], model)
     if folder is None:
-        raise ConfigError(f"env.grounding={variant} needs the authors' data in env.data_dir. auto, synth and text do not.")
+        raise ConfigError(
+            f"env.grounding={variant} needs the authors' data in env.data_dir. auto, synth and text do not."
+        )
     if variant == "human":
         lists = files.read_descriptions(folder / files.DESCRIPTIONS, len(boards))
         return _from_texts([(board, text) for board, texts in zip(boards, lists, strict=True) for text in texts], model)

@@ -83,7 +83,7 @@ class Tiles(Task):
         if not (len(self.sets.prior.boards) and len(self.sets.main.boards)):
             source = settings.descriptions or folder
             raise ConfigError(f"{source} has too few boards to train on, once those for evaluation are held out.")
-        self._cases, self.notice = Cases(self.sets), " ".join(self._notices())
+        self._cases, self.notice = Cases(self.sets), "\n".join(self._notices())
 
     def _notices(self) -> Iterator[str]:
         settings = self.settings

@@ -42,7 +42,7 @@ def white_tiles(player: Player, test: TestSet) -> tuple[np.ndarray, np.ndarray]:
         options = player(uncovered, uncovered & test.boards[numbers])
         rows, tiles = np.nonzero(to_tiles(options))
         states, merged = np.unique(numbers[rows] << N_TILES | uncovered[rows] | 1 << tiles, return_inverse=True)
-        chances = np.bincount(merged, (chances / count(options))[rows])
+        chances = np.bincount(merged, (chances / count(options))[rows]).astype(float)
         numbers, uncovered = states >> N_TILES, states & ALL_TILES
         is_won = test.boards[numbers] & ~uncovered == 0
         np.add.at(outcomes, (numbers[is_won], count(uncovered & ~test.boards[numbers])[is_won]), chances[is_won])

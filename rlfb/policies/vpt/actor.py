@@ -66,7 +66,9 @@ class VPTActor(ActorCritic):
     def train_only(self, layers: Collection[str]) -> None:
         known = [name for name, module in self.named_modules() if name and any(True for _ in module.parameters())]
         if unknown := [layer for layer in layers if layer not in known]:
-            raise ConfigError(*(f"algo.trainable: this model has no {name}. {suggest(name, known)}" for name in unknown))
+            raise ConfigError(
+                *(f"algo.trainable: this model has no {name}. {suggest(name, known)}" for name in unknown)
+            )
         for name, parameter in self.named_parameters():
             parameter.requires_grad_(reaches(layers, name))
         self.trains_trunk = reaches(layers, ENCODER) or reaches(layers, TRANSFORMER)
