@@ -95,7 +95,7 @@ if __name__ == "__main__":
     if given.part == "speed":
         print_table(["settings", "rlfb", "sb3-contrib", "faster"], speed(given.data, given.seeds))
     else:
-        budget = f"total_timesteps={given.steps} eval.every={given.steps // 4} wandb.mode=disabled"
+        budget = f"total_timesteps={given.steps} eval.every={given.steps // 4} video.n_episodes=0 wandb.mode=disabled"
         arms = {"default": ""} if given.part == "default" else {name: f"{ARMS[name]} {budget}" for name in given.arms}
         rows = (learn(given.data, overrides, given.seeds, given.keep, name) for name, overrides in arms.items())
         print_table(["", *METRICS, "slowest run", "its CPU time"], rows)
