@@ -65,6 +65,8 @@ def read_own_descriptions(path: Path) -> list[tuple[int, str]]:
     for row in rows:
         if not row.cells["description"]:
             raise ConfigError(f"{row.where}: the description is empty.")
+        if row.overflows:
+            raise ConfigError(f"{row.where} has more cells than the header. Put a description with commas in quotes.")
     if not rows:
         raise ConfigError(f"{path} has no descriptions.")
     return [(_board_of(row), row.text("description")) for row in rows]
