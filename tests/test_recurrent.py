@@ -93,7 +93,7 @@ def test_loss_and_gradients_equal_stock_recurrent_ppos_on_its_own_rollout(tmp_pa
     if isinstance(envs.action_space, gymnasium.spaces.Discrete):
         rollout = rollout._replace(actions=rollout.actions.long())
     rows = torch.from_numpy(algo.sequences.shuffled())
-    gradient, report = algo.gradient(rows, *rollout.take(rows), report=True)
+    gradient, report = algo.gradient(rows, *rollout.take(rows), *algo.sequences.context(rows), report=True)
 
     monkeypatch.setattr(np.random, "randint", lambda _: 0)  # stock would cut one sequence at a random step
     stock.train()
@@ -117,6 +117,17 @@ def test_memory_solves_a_task_that_feed_forward_ppo_cannot_and_exports_to_sb3_co
             for t, obs in enumerate(np.float32([[2 * side - 1, 0], [0, 0], [0, 0], [0, 1]])):
                 action, state = policy.predict(obs, state, np.array([t == 0]), deterministic=True)
             assert action == side
+
+
+def test_tracing_changes_no_number_however_many_episodes_start(tmp_path, monkeypatch):
+    found = []
+    for calls in (1, 10**9):
+        monkeypatch.setattr("rlfb.policies.tracing.CALLS_BEFORE_RECORDING", calls)
+        with assembled(tmp_path, f"{RECALL} {SMALL} algo.batch_size=10 algo.enable_critic_lstm=false") as algo:
+            algo.run(240, lambda: None)
+        found.append(algo.agent.state_dict())
+        assert (len(algo._gradient[0]._records) > 1) == (calls == 1)
+    assert same_weights(*found)
 
 
 @pytest.mark.parametrize(("obs", "action"), [("dict", "box"), ("image", "multi_discrete"), ("discrete", "discrete")])
@@ -148,7 +159,8 @@ def test_ratios_are_one_before_every_update_and_the_start_policy_keeps_its_own_m
         def check_then_train():
             rows = torch.from_numpy(algo.sequences.shuffled())
             batch = algo.rollout.take(rows)
-            distribution, _ = algo.agent(algo.sequences.replay(algo.agent, rows, batch.inputs).inputs)
+            first, *memory = algo.sequences.context(rows)
+            distribution, _ = algo.agent(algo.agent.replay(batch.inputs, first, memory).inputs)
             ratios.append((distribution.log_prob(batch.actions) - batch.log_probs).exp())
             divergences.append(algo._start.distribution(rows, None).kl(distribution).mean().item())
             train_really()

@@ -232,7 +232,7 @@ def test_the_policy_never_sees_the_target_and_its_loss_reaches_only_the_encoder(
     )
     rows, gradients = torch.from_numpy(algo.sequences.shuffled()), []
     for _ in range(2):
-        gradients.append(algo.gradient(rows, *algo.rollout.take(rows), report=False)[0])
+        gradients.append(algo.gradient(rows, *algo.rollout.take(rows), *algo.sequences.context(rows), report=False)[0])
         algo.feed.history._columns[f"extra.{TARGETS}"] += 3
     names, sizes = zip(*((name, p.numel()) for name, p in algo.agent.named_parameters()), strict=True)
     *changes, in_head = (gradients[0] - gradients[1]).split([*sizes, 2 * 17 * 16])

@@ -5,8 +5,8 @@ import resource
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,9 @@ import gymnasium
 import numpy as np
 import sb3_contrib
 from common import REPORT_SEEDS, print_table, run_command
-from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from rlfb.config.validate import Checked
 from rlfb.training.assemble import assemble
 from rlfb.training.launch import resolve
 
@@ -29,15 +29,18 @@ ARMS = {
     "shuffled labels": "reward=preference reward.teacher=shuffled reward.fragment_length=8",
 }
 COMPARISON_STEPS = 1_000_000
+BATCHED = "n_envs=64 algo.n_steps=32 algo.batch_size=512 algo.n_epochs=4"
 SPEEDS = {
-    "64 envs x 32 steps": (
-        "hyperparams=tiles_nogrounding n_envs=64 algo.n_steps=32 algo.batch_size=512 algo.n_epochs=4",
-        6144,
-    ),
-    "published, no grounding": ("hyperparams=tiles_nogrounding", 2048),
-    "published, grounding": ("hyperparams=tiles_grounding algo.aux_coef=0", 400),
+    "64 envs x 32 steps": (f"hyperparams=tiles_nogrounding {BATCHED}", 204800, 20480),
+    "published, no grounding": ("hyperparams=tiles_nogrounding", 2048, 2048),
+    "published, grounding": ("hyperparams=tiles_grounding algo.aux_coef=0", 1600, 400),
 }
-SAME_NAMES = "n_steps batch_size n_epochs gamma gae_lambda clip_range ent_coef vf_coef max_grad_norm"
+"""With the steps of warm-up, and those that are timed. The peer has no grounding loss, so neither side takes one."""
+SAME_NAMES = "learning_rate n_steps batch_size n_epochs gamma gae_lambda clip_range ent_coef vf_coef max_grad_norm"
+
+
+class TimeIsUp(Exception):
+    pass
 
 
 def learn(data: Path, overrides: str, seeds: list[int], keep: Path | None, name: str) -> list[object]:
@@ -53,32 +56,42 @@ def learn(data: Path, overrides: str, seeds: list[int], keep: Path | None, name:
     return [name, *cells, f"{max(run.seconds for run in runs):.0f} s", f"{max(cpu_seconds):.0f} s"]
 
 
-def rate(train: Any, n_steps: int) -> float:
+def our_rate(checked: Checked, n_before: int, n_steps: int) -> tuple[float, Any]:
+    """Also returns the policy as it was after the warm-up, in which rlfb spends a few seconds on tracing."""
+    marks: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
+        algo = assemble(checked, Path(folder), cleanup)
+
+        def at_boundary() -> None:
+            if algo.num_timesteps == n_before:
+                marks.update(policy=deepcopy(algo.agent), start=time.process_time())
+            elif algo.num_timesteps == n_before + n_steps:
+                raise TimeIsUp
+
+        with suppress(TimeIsUp):
+            algo.run(checked.config.total_timesteps, at_boundary)
+        return n_steps / (time.process_time() - marks["start"]), marks["policy"]
+
+
+def peer_rate(checked: Checked, policy: Any, n_steps: int) -> float:
+    config = checked.config
+    envs = DummyVecEnv([lambda: gymnasium.make("rlfb/Tiles-v0", data_dir=config.env["data_dir"])] * config.n_envs)
+    settings = {key: config.algo[key] for key in SAME_NAMES.split()} | {"policy_kwargs": dict(policy.options)}
+    peer = sb3_contrib.RecurrentPPO("MlpLstmPolicy", envs, seed=config.seed, device="cpu", **settings)
+    peer.policy.load_state_dict(policy.network.state_dict())
     start = time.process_time()
-    train(n_steps)
+    peer.learn(n_steps)
     return n_steps / (time.process_time() - start)
 
 
-def speed(data: Path, seeds: list[int]) -> Iterator[list[object]]:
-    """Steps per CPU second of training alone. Both sides have the same network, encoder and simulator."""
-    for name, (overrides, n_steps) in SPEEDS.items():
-        rates = []
+def speed(data: Path, seeds: list[int], names: list[str]) -> Iterator[list[object]]:
+    """Steps per CPU second of training alone. Both sides have the same network, weights, encoder and simulator."""
+    for name in names:
+        (overrides, n_before, n_steps), rates = SPEEDS[name], []
         for seed in seeds:
-            words = [f"env.data_dir='{data}'", f"seed={seed}", f"total_timesteps={n_steps}", *overrides.split()]
-            checked = resolve(words)
-            with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
-                ours: Any = assemble(checked, Path(folder), cleanup)
-                our_rate = rate(partial(ours.run, on_boundary=lambda: None), n_steps)
-            peer = sb3_contrib.RecurrentPPO(
-                "MlpLstmPolicy",
-                DummyVecEnv([lambda: gymnasium.make("rlfb/Tiles-v0", data_dir=str(data))] * checked.config.n_envs),
-                LinearSchedule(ours.settings.learning_rate, 0, 1),
-                policy_kwargs=dict(ours.agent.options),
-                seed=seed,
-                device="cpu",
-                **{key: checked.config.algo[key] for key in SAME_NAMES.split()},
-            )
-            rates.append((our_rate, rate(peer.learn, n_steps)))
+            checked = resolve([f"env.data_dir='{data}'", f"seed={seed}", *overrides.split()])
+            ours, policy = our_rate(checked, n_before, n_steps)
+            rates.append((ours, peer_rate(checked, policy, n_steps)))
         cells = [" / ".join(f"{value:,.0f}" for value in side) for side in zip(*rates, strict=True)]
         yield [name, *cells, " / ".join(f"{first / second:.1f}x" for first, second in rates)]
 
@@ -89,11 +102,12 @@ if __name__ == "__main__":
     parser.add_argument("data", type=lambda path: Path(path).resolve())
     parser.add_argument("--seeds", type=int, nargs="+", default=REPORT_SEEDS)
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS, help="of the comparison")
+    parser.add_argument("--settings", nargs="+", choices=SPEEDS, default=SPEEDS, help="of the speed comparison")
     parser.add_argument("--steps", type=int, default=COMPARISON_STEPS, help="of each run of the comparison")
     parser.add_argument("--keep", type=lambda path: Path(path).resolve(), metavar="DIR", help="leave the runs here")
     given = parser.parse_args()
     if given.part == "speed":
-        print_table(["settings", "rlfb", "sb3-contrib", "faster"], speed(given.data, given.seeds))
+        print_table(["settings", "rlfb", "sb3-contrib", "faster"], speed(given.data, given.seeds, given.settings))
     else:
         budget = f"total_timesteps={given.steps} eval.every={given.steps // 4} video.n_episodes=0 wandb.mode=disabled"
         arms = {"default": ""} if given.part == "default" else {name: f"{ARMS[name]} {budget}" for name in given.arms}

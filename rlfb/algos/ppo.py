@@ -1,5 +1,6 @@
 """PPO, with its own collector and update under Stable-Baselines3's training loop."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -104,6 +105,9 @@ class Rollout(NamedTuple):
         return Rollout(*(take(field, rows) for field in self))
 
 
+N_COLUMNS = len(Rollout._fields)
+
+
 class Minibatch(NamedTuple):
     """What an auxiliary loss is given."""
 
@@ -145,6 +149,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         self.env, self.n_envs, self.rollout_buffer = self.recorder, context.n_envs, None  # type: ignore[assignment]
         if isinstance(self.agent, VPTActor):
             self.agent.train_only(settings.trainable or HEADS)
+        self._encode: Callable[[Any, np.ndarray, State], Encoded] = self.agent.encode_step
         self._records_features = FROZEN_FEATURES in settings.provides()
         self.sequences: Sequences | None = None
         if self.agent.trains_trunk:
@@ -176,13 +181,16 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         assert self._start
         return self._start.distribution(minibatch.rows, minibatch.inputs).kl(minibatch.distribution).mean()
 
+    @abstractmethod
+    def _trace(self) -> None:
+        """Put records in `_encode`, `_sample` and `_gradient`, if the classes are rlfb's own, and so safe."""
+
     def run(self, total_timesteps: int, on_boundary: Callable[[], None]) -> None:
-        # Only rlfb's own small networks and loss are known to be safe to trace, and only they gain from it.
+        self._sample, self._gradient = self.sample, [partial(self.gradient, report=report) for report in (False, True)]
         space = self.agent.view.observation_space
-        is_plain = type(self) is PPO and type(self.agent) is StandardActor and not self._losses
-        traces = is_plain and self.device.type == "cpu" and isinstance(space, spaces.Box) and not has_image(space)
-        functions = self.sample, partial(self.gradient, report=False), partial(self.gradient, report=True)
-        self._sample, *self._gradient = (Traced(function, self.agent) if traces else function for function in functions)
+        is_small = self.device.type == "cpu" and isinstance(space, spaces.Box) and not has_image(space)
+        if is_small and not self._losses:
+            self._trace()
         super().run(total_timesteps, on_boundary)
 
     @torch.no_grad()
@@ -191,7 +199,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         self._encode_current(None)
 
     def _encode_current(self, state: State) -> None:
-        self._memory, self._current = state, self.agent.encode_step(self.recorder.viewed, self.recorder.first, state)
+        self._memory, self._current = state, self._encode(self.recorder.viewed, self.recorder.first, state)
 
     def _keep_for_replay(self, sequences: Sequences, t: int) -> tuple[Any, Any]:
         """Of the current step: what the policy's trunk will replay, and what the start policy's makes of it."""
@@ -229,7 +237,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
             step = self.recorder.advance(agent.to_env(actions), extras)
             if len(rows := np.flatnonzero(step.truncated)):
                 last_obs = agent.view(take(step.next_obs, rows))
-                last = agent.encode_step(last_obs, np.zeros(len(rows), bool), select(state, rows))
+                last = self._encode(last_obs, np.zeros(len(rows), bool), select(state, rows))
                 values_at_time_limit[t, rows] = self._values(last.inputs)
             self._encode_current(state)
         if self.sequences and self._start:
@@ -271,7 +279,8 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
             is_watched = epoch == settings.n_epochs - 1 or settings.target_kl is not None
             for start in range(0, len(order), batch_size):
                 rows = slice(start, start + batch_size)
-                gradient, *report = self._gradient[is_watched](order[rows], *shuffled.take(rows))
+                context = sequences.context(order[rows]) if sequences else ()
+                gradient, *report = self._gradient[is_watched](order[rows], *shuffled.take(rows), *context)
                 if report:
                     numbers = dict(zip([*REPORTED, *self._losses], report[0].tolist(), strict=True))
                     for name, value in numbers.items():
@@ -283,11 +292,14 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
             self.logger.record("train/learning_rate", self._learning_rate)
 
     def gradient(self, rows: Tensor, *columns: Any, report: bool) -> tuple[Tensor, ...]:
-        """The loss's gradient on these rows of the rollout; with `report`, also `REPORTED` and auxiliary losses."""
-        settings, batch = self.settings, Rollout(*columns)
+        """The loss's gradient on these rows of the rollout; with `report`, also `REPORTED` and auxiliary losses.
+
+        `columns` are those of a `Rollout`, then the `context` of its sequences if it has any.
+        """
+        settings, batch, context = self.settings, Rollout(*columns[:N_COLUMNS]), columns[N_COLUMNS:]
         inputs, features = batch.inputs, None
-        if self.sequences:
-            inputs, features, _ = self.sequences.replay(self.agent, rows, batch.inputs)
+        if context:
+            inputs, features, _ = self.agent.replay(batch.inputs, context[0], context[1:])
         distribution, values = self.agent(inputs)
         log_ratio = distribution.log_prob(batch.actions) - batch.log_probs
         advantage = standardized(batch.advantages) if settings.normalize_advantage else batch.advantages
@@ -334,6 +346,10 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
 
 class PPO(PPOCore, stable_baselines3.PPO):
     stock = stable_baselines3.PPO
+
+    def _trace(self) -> None:
+        if type(self) is PPO and type(self.agent) is StandardActor:
+            self._sample, *self._gradient = (Traced(part, self.agent) for part in (self._sample, *self._gradient))
 
 
 def _concatenate(batches: tuple[Any, ...]) -> Any:

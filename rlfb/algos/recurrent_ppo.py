@@ -1,15 +1,22 @@
 """PPO with an LSTM policy."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import sb3_contrib
+import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor
 
 from rlfb.algos.base import AlgoContext
 from rlfb.algos.grounding import Grounding
-from rlfb.algos.ppo import PPOCore, PPOSettings
+from rlfb.algos.ppo import N_COLUMNS, PPOCore, PPOSettings
+from rlfb.policies.actor import Encoded, State
+from rlfb.policies.board import BoardActor
+from rlfb.policies.lstm import most_wipes
+from rlfb.policies.recurrent import LSTMState, RecurrentActor
+from rlfb.policies.tracing import Traced
 from rlfb.protocols import GROUNDING_LOSS, GROUNDING_TARGETS, TARGETS, Task
 from rlfb.registry import around
 
@@ -61,3 +68,24 @@ class RecurrentPPO(PPOCore, sb3_contrib.RecurrentPPO):
             target_size = context.envs.extras(np.arange(0))[TARGETS].shape[1]
             loss = Grounding(self.agent.feature_size, target_size, settings.aux_batch_size)
             self.add_loss("grounding_loss", settings.aux_coef, loss)
+
+    def _trace(self) -> None:
+        agent = self.agent
+        if type(self) is not RecurrentPPO or type(agent) not in (RecurrentActor, BoardActor):
+            return
+
+        # A record takes and gives plain tensors.
+        def flat_encode(obs: Tensor, first: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+            inputs, _, after = agent.encode(obs, first, state or None)
+            return inputs["policy"], inputs["value"], *after
+
+        def encode(viewed: Any, first: np.ndarray, state: State) -> Encoded:
+            policy, value, *after = step(torch.from_numpy(viewed), torch.from_numpy(first[:, None]), *state or ())
+            return Encoded({"policy": policy, "value": value}, None, LSTMState(*after))
+
+        step = Traced(flat_encode, agent)
+        sample = Traced(lambda policy, value: self.sample({"policy": policy, "value": value}), agent)
+        self._encode, self._sample = encode, lambda inputs: sample(inputs["policy"], inputs["value"])
+        self._gradient = [
+            Traced(part, agent, lambda _, *columns: most_wipes(columns[N_COLUMNS])) for part in self._gradient
+        ]

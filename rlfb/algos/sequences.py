@@ -1,13 +1,12 @@
 """A rollout as sequences, for a policy whose trunk trains and so must run again in every update."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlfb.policies.actor import ActorCritic, Encoded, State
+from rlfb.policies.actor import State
 
 
 class Sequences:
@@ -42,7 +41,7 @@ class Sequences:
         """The rollout's rows, one whole sequence after another."""
         return np.random.permutation(self._rows).ravel()  # noqa: NPY002
 
-    def replay(self, agent: ActorCritic, rows: Tensor, kept: Any) -> Encoded:
-        """Run the trunk over some of those sequences."""
+    def context(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """Of some of those sequences: where episodes start, [sequences, length], then each part of the memory."""
         numbers = torch.searchsorted(self._openings, rows[:: self.length].contiguous())
-        return agent.replay(kept, self._first[rows].view(-1, self.length), [part[numbers] for part in self._memories])
+        return self._first[rows].view(-1, self.length), *(part[numbers] for part in self._memories)

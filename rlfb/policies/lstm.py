@@ -30,12 +30,17 @@ def run_lstm(lstm: nn.LSTM, x: Tensor, first: Tensor, hidden: Tensor, cell: Tens
     return x, torch.stack(hiddens, 1), torch.stack(cells, 1)
 
 
+def most_wipes(first: Tensor) -> int:
+    """The only thing that `run_lstm` reads from its tensors as a Python number."""
+    return int(first[:, 1:].sum(1).max())
+
+
 def _layer(x: Tensor, first: Tensor, state: list[Tensor], weight: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:
     size, length = first.shape
     n_wipes = first.cumsum(1) - first[:, :1].long()  # `state` is already cleared where a row opens with an episode
     times = torch.arange(length, device=x.device) + n_wipes
     places = (times * size + torch.arange(size, device=x.device)[:, None]).ravel()
-    is_hold = torch.arange(int(times.max()) + 1, device=x.device)[:, None] > times[:, -1]
+    is_hold = torch.arange(length + most_wipes(first), device=x.device)[:, None] > times[:, -1]
     forcing = torch.stack([~is_hold, is_hold], -1).flatten(0, 1).to(x.dtype).index_fill(0, places, 0)
     spread = torch.cat([x.new_zeros(len(forcing), x.shape[1]).index_copy(0, places, x), forcing], 1)
     weight = torch.cat([weight, weight.new_tensor(_GATES).repeat_interleave(len(weight) // 4, 0)], 1)
