@@ -76,7 +76,7 @@ def our_rate(checked: Checked, n_before: int, n_steps: int) -> tuple[float, Any]
 def peer_rate(checked: Checked, policy: Any, n_steps: int) -> float:
     config = checked.config
     envs = DummyVecEnv([lambda: gymnasium.make("rlfb/Tiles-v0", data_dir=config.env["data_dir"])] * config.n_envs)
-    settings = {key: config.algo[key] for key in SAME_NAMES.split()} | {"policy_kwargs": dict(policy.options)}
+    settings: Any = {key: config.algo[key] for key in SAME_NAMES.split()} | {"policy_kwargs": dict(policy.options)}
     peer = sb3_contrib.RecurrentPPO("MlpLstmPolicy", envs, seed=config.seed, device="cpu", **settings)
     peer.policy.load_state_dict(policy.network.state_dict())
     start = time.process_time()

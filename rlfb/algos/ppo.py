@@ -1,7 +1,7 @@
 """PPO, with its own collector and update under Stable-Baselines3's training loop."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -129,7 +129,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
     _memory: State
     """The policy's, before it saw the current observations."""
     _sample: Callable[..., tuple[Tensor, ...]]
-    _gradient: list[Callable[..., tuple[Tensor, ...]]]
+    _gradient: Sequence[Callable[..., tuple[Tensor, ...]]]
     """Without and with a report."""
 
     def __init__(self, context: AlgoContext, settings: PPOSettings) -> None:
