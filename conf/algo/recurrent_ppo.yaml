@@ -10,7 +10,7 @@ gamma: 0.99
 gae_lambda: 0.95
 clip_range: 0.2
 normalize_advantage: true
-normalize_value: false # standardise value targets
+normalize_value: true # standardise value targets, whose gradient would otherwise crowd out the policy's in clipping
 ent_coef: 0.0
 vf_coef: 0.5
 max_grad_norm: 0.5

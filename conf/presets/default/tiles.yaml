@@ -18,6 +18,7 @@
     lr_schedule: linear
     gamma: 0.5
     gae_lambda: 0.8
+    normalize_value: false
     ent_coef: 0.01
     vf_coef: 0.05
     max_grad_norm: 2.0
