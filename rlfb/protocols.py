@@ -31,10 +31,12 @@ MINERL_ACTIONS = "MineRL's actions"
 IMAGES = "image observations"
 TRUE_REWARD = "a true reward"
 SCRIPTED_PLAYER = "a scripted player"
-FROZEN_FEATURES = "a policy with a frozen trunk"
+FROZEN_FEATURES = "a policy with a frozen image encoder"
 REWARD_LEARNER = "an algorithm that learns from rewards"
 AUXILIARY_LOSSES = "an algorithm that takes auxiliary losses"
 LOG_PROBABILITIES = "a stochastic policy without memory (sac, or ppo with the standard policy)"
+GROUNDING_TARGETS = "an env with grounding targets (env.grounding)"
+GROUNDING_LOSS = "an encoder to ground (algo=recurrent_ppo algo.policy=board_lstm)"
 
 FEATURES = "features"
 """The extra under which a policy records what its frozen image encoder made of `obs`."""
@@ -43,6 +45,9 @@ TARGETS = "targets"
 
 FIRST_TRAINING_SEED = 2**30
 """Episodes with lower seeds belong to evaluation, so training never meets them."""
+EPISODES_PER_SEED = 2**20
+"""Episode i of an evaluation has the seed `eval.seed * EPISODES_PER_SEED + i`."""
+KEPT_TRACES = 12
 
 Metrics = dict[str, float]
 
@@ -77,7 +82,7 @@ class Envs(ABC):
         return {}
 
     def metrics(self, row: int) -> Metrics:
-        """The env's own measures of the episode so far."""
+        """The env's own measures of the episode so far. NaN is one that does not apply to this episode."""
         return {}
 
     def lost(self, rows: np.ndarray) -> np.ndarray | None:
@@ -89,7 +94,7 @@ class Envs(ABC):
         return {}
 
     def trace(self, row: int) -> dict[str, Any] | None:
-        """The episode so far as JSON, for the task's `panels`. A run keeps those of its first few final episodes."""
+        """The episode so far as JSON, for the task's `conclude` and `panels`. A run keeps its first few final ones."""
         return None
 
     def state_dict(self) -> dict[str, Any] | None:
@@ -121,7 +126,7 @@ class Task(ABC):
     max_episode_steps: int | None = None
     fps: float = 30
     headline: str = "true_return"
-    """The evaluation metric that is shown, and that picks the best checkpoint; higher is better."""
+    """The evaluation metric that is shown, and that picks the best checkpoint."""
     key_metrics: tuple[str, ...] = ()
     """Shown beside the headline where there is no room for all."""
     lower_is_better: tuple[str, ...] = ()
@@ -143,6 +148,10 @@ class Task(ABC):
     """The ways in which it can be shown, that of `Envs.render` first."""
     tastes: Mapping[str, Callable[[Transitions], np.ndarray]] = {}
     """What simulated people like about each step, by name. They judge the episodes of `scripted_player`."""
+    for_tuning: Mapping[str, Any] = {}
+    """Values that a search sets unless the user does, by full key, so that it never sees the test cases."""
+    n_traces: int = KEPT_TRACES
+    """How many episodes of an evaluation are traced."""
 
     @abstractmethod
     def make(self, n_envs: int, render: bool = False) -> Envs: ...
@@ -154,6 +163,10 @@ class Task(ABC):
         """An env that has a format of its own overrides this."""
         both = self.observation_space, self.action_space
         return LoadedEpisodes(read_demonstrations(path, *both, n_episodes, action_scale))
+
+    def conclude(self, folder: Path, seed: int, traces: Sequence[dict[str, Any]]) -> str:
+        """Write the env's own files on the final evaluation into the run folder. Returns what to tell the user."""
+        return ""
 
     @staticmethod
     def panels(groups: Sequence[Group]) -> list[Panel]:

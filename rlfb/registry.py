@@ -187,9 +187,11 @@ _BUILT_IN = {
         "minerl_animalpen": (f"{_BASALT}:AnimalPen", "CreateVillageAnimalPen in Minecraft; needs env.python"),
         "minerl_buildhouse": (f"{_BASALT}:BuildHouse", "BuildVillageHouse in Minecraft; needs env.python"),
         "navigation": ("envs.navigation.task:Navigation", "A robot with a lidar crosses a room, past a person (2D)"),
+        "tiles": ("envs.tiles.task:Tiles", "Uncover the red tiles of a 4x4 board, and few white ones"),
     },
     "algo": {
         "ppo": ("algos.ppo:PPO", "Proximal policy optimisation; any actions; standard and VPT policies"),
+        "recurrent_ppo": ("algos.recurrent_ppo:RecurrentPPO", "PPO with an LSTM, trained on whole sequences"),
         "sac": ("algos.sac:SAC", "Soft actor-critic; continuous actions"),
         "td3": ("algos.td3:TD3", "Twin delayed DDPG; continuous actions"),
         "dqn": ("algos.off_policy:DQN", "Deep Q-learning; discrete actions"),
@@ -232,6 +234,8 @@ _BUILT_IN = {
     },
     "policy": {
         "standard": ("policies.standard:StandardActor", "Stable-Baselines3's MLP, CNN or multi-input actor-critic"),
+        "lstm": ("policies.recurrent:RecurrentActor", "sb3-contrib's MLP, CNN or multi-input LSTM actor-critic"),
+        "board_lstm": ("policies.board:BoardActor", "The same, on the tile task's published board encoder"),
         "vpt": ("policies.vpt.actor:VPTActor", "OpenAI's VPT network"),
         "sac": ("policies.off_policy:SACActor", "The policy of algo=sac"),
         "td3": ("policies.off_policy:TD3Actor", "The policy of algo=td3"),

@@ -36,6 +36,7 @@ def test_every_shipped_config_composes(path):
         "sac": PENDULUM,
         "td3": PENDULUM,
         "dqn": "env.id=CartPole-v1",
+        "recurrent_ppo": "env.id=CartPole-v1",
         "gym": PENDULUM,
         "balanced": "env=navigation reward.model=BL",
         "fixed": f"{PENDULUM} reward.path={SAMPLES / 'v1_pendulum_sac'}",
@@ -142,7 +143,10 @@ def test_overrides_can_refer_to_each_other_and_need_no_plus():
         (f"{PENDULUM} reward=preference reward.teacher=orcle", r"reward.teacher=orcle .* Did you mean oracle\?"),
         (f"{PENDULUM} reward=preference reward.teacher_kwargs.beta=1", "reward.teacher_kwargs.beta is not a setting"),
         (f"{PENDULUM} reward=preference reward.query=disagreement reward.ensemble_size=1", "at least 2 reward models"),
-        (f"{PENDULUM} reward=preference reward.net=features", "reward.net=features needs a policy with a frozen trunk"),
+        (
+            f"{PENDULUM} reward=preference reward.net=features",
+            "reward.net=features needs a policy with a frozen image encoder",
+        ),
         (f"{PENDULUM} reward=preference env.true_reward=false", "reward.teacher=oracle needs a true reward"),
         (f"{PENDULUM} reward=mix", "reward.weights needs"),
         (
@@ -155,7 +159,7 @@ def test_overrides_can_refer_to_each_other_and_need_no_plus():
         ("env.id=toy_envs:Endless-v0 env.fixed_horizon=true", "needs a time limit"),
         ("env=minerl_findcave env.backend=minerl", "needs env.python"),
         ("env=minerl_findcave env.n_caves=5", "at most 6"),
-        ("env=minerl_findcave algo.trainable=[net.img_process]", "not a layer after VPT's frozen trunk"),
+        ("env=minerl_findcave algo.trainable=[net.img_proces]", "Did you mean net.img_process?"),
         (
             "env=minerl_findcave algo=bc reward=preference",
             "reward=preference needs an algorithm that learns from rewards",

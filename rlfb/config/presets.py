@@ -8,10 +8,10 @@ import yaml
 
 from rlfb.data.nested import flatten, is_under, merged
 from rlfb.errors import ConfigError, suggest
-from rlfb.protocols import CONTINUOUS, DISCRETE, IMAGES, Task
+from rlfb.protocols import CONTINUOUS, DISCRETE, GROUNDING_TARGETS, IMAGES, Task
 from rlfb.registry import CONF_DIR
 
-FACTS = ("env", "env.id", "backend", "actions", "observations", "algo", "reward", "teacher")
+FACTS = ("env", "env.id", "backend", "actions", "observations", "targets", "algo", "reward", "teacher")
 Facts = dict[str, list[str]]
 
 
@@ -25,7 +25,12 @@ def shipped(name: str, hyperparams: dict[str, Any]) -> dict[str, Any]:
 @cache
 def _read_presets(name: str) -> list[Any]:
     paths = sorted((CONF_DIR / "presets" / name).glob("*.yaml"))
-    return [preset for path in paths for preset in yaml.safe_load(path.read_bytes())]
+    return [_spelt_out(**preset) for path in paths for preset in yaml.safe_load(path.read_bytes())]
+
+
+def _spelt_out(like: str | None = None, **preset: Any) -> dict[str, Any]:
+    """A shipped preset can take its values from a shipped `hyperparams` file."""
+    return preset | (yaml.safe_load((CONF_DIR / "hyperparams" / f"{like}.yaml").read_bytes()) if like else {})
 
 
 def task_facts(task: Task) -> Facts:
@@ -36,6 +41,7 @@ def task_facts(task: Task) -> Facts:
             "continuous" if CONTINUOUS in provided else "discrete" if DISCRETE in provided else "multi_discrete"
         ],
         "observations": ["image" if IMAGES in provided else "vector"],
+        "targets": ["given" if GROUNDING_TARGETS in provided else "none"],
     }
 
 

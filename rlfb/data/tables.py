@@ -20,6 +20,8 @@ class Row(NamedTuple):
     where: str
     """The file and line, for messages."""
     cells: dict[str, str]
+    overflows: bool = False
+    """Whether it has text beyond the header's last column."""
 
     def whole_number(self, column: str) -> int:
         text = self.cells[column].removeprefix("'").replace("\u2212", "-").replace(",", ".")
@@ -66,7 +68,11 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
                     raise RlfbError(f"{path} has two columns called {twice[0]}.")
                 places = {name: header.index(_key(name)) for name in found}
                 return [
-                    Row(f"{path}, line {number}", {name: "".join(row[at : at + 1]) for name, at in places.items()})
+                    Row(
+                        f"{path}, line {number}",
+                        {name: "".join(row[at : at + 1]) for name, at in places.items()},
+                        any(row[len(cells) :]),
+                    )
                     for number, row in lines[i + 1 :]
                     if any(row) and row != cells and not _is_comment(row, len(cells))
                 ]

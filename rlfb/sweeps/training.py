@@ -57,6 +57,10 @@ class Training(Problem):
 
     def look(self, values: Values) -> View:
         self._checked = self._check(values)
+        if unset := {key: value for key, value in self._checked.task.for_tuning.items() if key not in self.pinned}:
+            self._lines += as_lines(unset)
+            self.pinned |= unset.keys()
+            self._checked = self._check(values)
         return _view(self._checked)
 
     def begin(self, defaults: View, searched: set[str]) -> None:

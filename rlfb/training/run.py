@@ -18,7 +18,7 @@ from rlfb.config.validate import Checked
 from rlfb.data.folder import Evaluation, Result, RunFolder
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor
-from rlfb.protocols import Host, Metrics
+from rlfb.protocols import KEPT_TRACES, Host, Metrics
 from rlfb.training import randomness, video
 from rlfb.training.assemble import assemble
 from rlfb.training.checkpoints import Checkpoints
@@ -224,7 +224,10 @@ class _Run:
         self._log(self._training_metrics())
         episodes, metrics = self._evaluate()
         self.result.final = summarize(episodes)
-        self.folder.write_episodes([e.metrics for e in episodes], [e.trace for e in episodes if e.trace])
+        traces = [episode.trace for episode in episodes if episode.trace]
+        self.folder.write_episodes([episode.metrics for episode in episodes], traces[:KEPT_TRACES])
+        if conclusion := self.task.conclude(self.folder.path, self.config.seed, traces):
+            self.console.say(conclusion)
         self._log(metrics)
         final = self._save()
         self._film("after")
@@ -248,8 +251,9 @@ class _Run:
         # Every evaluation begins with the same episodes, so the best one is chosen on those that all of them share.
         score = summarize(episodes[: min(settings.most_episodes, settings.n_episodes_during)]).get(headline)
         by, value, judge = (headline, score, None) if score is not None else self._score_without_truth(steps)
-        best = self.result.best
-        if best is None or (steps and judge != self._judged_by) or (by == best["by"] and value >= best["value"]):
+        best, sign = self.result.best, -1 if by in self.task.lower_is_better else 1
+        is_better = best is None or (by == best["by"] and sign * value >= sign * best["value"])
+        if is_better or (steps and judge != self._judged_by):
             self.result.best, self._judged_by = {"env_steps": steps, "by": by, "value": value}, judge
             self._save_policy("best", actor, env_steps=steps, evaluation=evaluation, score=self.result.best)
         return episodes, {f"eval/{name}": value for name, value in evaluation.items() if value is not None}

@@ -15,6 +15,7 @@ from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor, ActorCritic
 from rlfb.policies.off_policy import OffPolicyActor
 from rlfb.policies.optimizer import FlatAdam
+from rlfb.policies.recurrent import RecurrentActor
 from rlfb.policies.standard import StandardActor
 from rlfb.policies.view import as_tensors
 
@@ -40,7 +41,7 @@ def start_from(source: Actor, actor: Actor, play: Callable[[int, int], History],
     reason = f"has {', '.join(f'{key}={theirs[key]}' for key in differing) or 'other layers'}".replace(
         " name=", " policy="
     )
-    if not isinstance(actor, StandardActor | OffPolicyActor):
+    if not isinstance(actor, StandardActor | OffPolicyActor) or isinstance(actor, RecurrentActor):
         raise RlfbError(f"The policy of algo.init {reason}, and this kind of policy can only start from its like.")
     say(f"The policy of algo.init {reason}, so this run clones its actions rather than taking its weights.")
     share = 4 if has_image(actor.view.observation_space) else 1
