@@ -21,7 +21,7 @@ def project(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("arguments", sorted({c for c in COMMANDS if not re.search("my_envs|DIR|RUN|SWEEP", c)}))
+@pytest.mark.parametrize("arguments", sorted({c for c in COMMANDS if not re.search("my_envs|DIR|RUN|SWEEP|demos", c)}))
 def test_documented_commands_are_valid(arguments, project, monkeypatch):
     monkeypatch.chdir(project)
     words = shlex.split(arguments)

@@ -9,7 +9,18 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from helpers import FEW_LABELS, QUICK, SMALL_OFF_POLICY, assembled, metrics, resume, same_weights, train, weights
+from helpers import (
+    FEW_LABELS,
+    FINDCAVE,
+    QUICK,
+    SMALL_OFF_POLICY,
+    assembled,
+    metrics,
+    resume,
+    same_weights,
+    train,
+    weights,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -89,7 +100,7 @@ def test_di_engines_discriminators_have_its_sizes():
         (f"reward=gail algo=td3 {OFF_POLICY} algo.action_noise=0.5", {"continuous": True}, False),
         (f"reward=gail algo=dqn {OFF_POLICY} reward.net=di_engine", {}, False),
         ("reward=gail algo=ppo algo.n_steps=16 reward.n_updates=10 algo.gamma=0.5", {"obs": "dict"}, True),
-        (f"reward=airl algo=sac {OFF_POLICY}", {"continuous": True}, False),
+        ("reward=airl algo=ppo algo.n_steps=16 reward.n_updates=10 algo.gamma=0.5", {}, False),
     ],
 )
 def test_the_agent_does_what_the_expert_does_whatever_the_env_pays(tmp_path, overrides, kwargs, is_right):
@@ -214,6 +225,16 @@ def test_a_run_starts_from_the_weights_of_a_policy_like_its_own(tmp_path, expert
     assert run.initial["true_return"] == 10
     with pytest.raises(rlfb.RlfbError, match="was trained on Discrete"):
         train(tmp_path / "other", f"{CUE} env.kwargs.continuous=true algo.init={experts[False]}")
+
+
+def test_a_start_policy_wins_over_a_presets_weights(tmp_path):
+    short = f"{FINDCAVE} total_timesteps=32 eval.n_envs=4"
+    first = train(tmp_path / "first", f"{short} algo.weights=null").path
+    assert same_weights(
+        weights(train(tmp_path / "second", f"{short} algo.init={first}").path, "initial"), weights(first)
+    )
+    with pytest.raises(rlfb.RlfbError, match="can only start from its like"):
+        train(tmp_path / "third", f"{short} algo=recurrent_ppo algo.init={first}")
 
 
 @pytest.mark.parametrize("algo", ["sac", "td3", "dqn", "ppo algo.net_arch=[8]"])

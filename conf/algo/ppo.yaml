@@ -1,5 +1,6 @@
 # Proximal policy optimisation. Names and meanings are Stable-Baselines3's unless explained.
 name: ppo
+init: null # a run folder or a checkpoint file, whose policy this run starts from
 learning_rate: 3.0e-4
 lr_schedule: constant # or linear: down to 0 over the run
 n_steps: 256

@@ -1,5 +1,6 @@
 # PPO with an LSTM. Names and meanings are sb3-contrib's unless explained.
 name: recurrent_ppo
+init: null # a run folder or a checkpoint file, whose policy this run starts from
 learning_rate: 1.0e-3
 lr_schedule: linear # down to 0 over the run; or constant
 n_steps: 128

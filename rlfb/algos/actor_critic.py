@@ -65,7 +65,7 @@ class ActorCriticSettings(AlgoSettings):
             spec |= {key: value for key, value in self.model_dump().items() if key in takes}
         elif context.restored is None and self.model is not None:
             architecture = read_architecture(self.model)
-            weights = read_weights(self.weights, architecture) if self.weights else None
+            weights = read_weights(self.weights, architecture) if self.weights and not self.init else None
             spec |= {"architecture": architecture.model_dump(mode="json"), "keys": self.keys}
         actor = context.actor(spec, self)
         if not isinstance(actor, ActorCritic):

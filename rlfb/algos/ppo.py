@@ -32,7 +32,7 @@ from rlfb.policies.standard import StandardActor
 from rlfb.policies.tracing import Traced
 from rlfb.policies.view import as_tensors
 from rlfb.policies.vpt.actor import ENCODER, HEADS, TRANSFORMER, VPTActor, reaches
-from rlfb.protocols import AUXILIARY_LOSSES, FEATURES, FROZEN_FEATURES, REWARD_LEARNER
+from rlfb.protocols import AUXILIARY_LOSSES, FEATURES, FROZEN_FEATURES, LOG_PROBABILITIES, REWARD_LEARNER
 from rlfb.registry import around
 
 REPORTED = ("approx_kl", "clip_fraction", "policy_loss", "value_loss", "entropy")
@@ -58,7 +58,8 @@ class PPOSettings(ActorCriticSettings):
 
     def provides(self) -> set[str]:
         has_frozen_encoder = self.policy == "vpt" and not reaches(self.trainable, ENCODER)
-        return {REWARD_LEARNER, AUXILIARY_LOSSES} | ({FROZEN_FEATURES} if has_frozen_encoder else set())
+        offers = {FROZEN_FEATURES: has_frozen_encoder, LOG_PROBABILITIES: self.policy == "standard"}
+        return {REWARD_LEARNER, AUXILIARY_LOSSES, *filter(offers.get, offers)}
 
     def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
         return {"n_steps": self.n_steps * n_envs}
@@ -176,6 +177,11 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
     def frozen_encoder(self) -> nn.Module:
         assert isinstance(self.agent, VPTActor)
         return self.agent.net.img_process
+
+    @torch.no_grad()
+    def log_prob(self, batch: Transitions) -> np.ndarray:
+        distribution, _ = self.agent(as_tensors(self.agent.view(batch.obs), self.device))
+        return distribution.log_prob(self.agent.from_env(batch.action)).cpu().numpy()
 
     def _kl_to_start(self, minibatch: Minibatch) -> Tensor:
         assert self._start
