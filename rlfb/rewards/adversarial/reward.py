@@ -71,7 +71,7 @@ class Adversarial(Reward):
         return self._rewards(self.discriminator.inputs(batch)).cpu().numpy() - np.float32(self._absorbing_reward)
 
     def rehearsal(self, batch_size: int) -> Transitions | None:
-        """The critic learns the expert's way from its steps long before the agent could find it (Ren et al., 2024)."""
+        """The critic learns the expert's way from its steps long before the agent could find it."""
         expert, size = self.expert, int(self.settings.expert_share * batch_size)
         if not (size and expert.has_actions and expert.steps_to_next_obs == 1):
             return None
