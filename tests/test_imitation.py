@@ -28,6 +28,7 @@ import rlfb
 from rlfb.cli import main
 from rlfb.data.demonstrations import Recorded, read_demonstrations, write_demonstrations
 from rlfb.data.transitions import obs_columns
+from rlfb.registry import Component
 from rlfb.rewards.adversarial import formulas
 from rlfb.rewards.adversarial.nets import DIEngineNet
 from rlfb.rewards.preference.nets import NetContext
@@ -176,6 +177,26 @@ def test_demonstrations_and_preferences_mix_and_resume_from_a_moved_file(tmp_pat
     cue_expert(tmp_path, False, continuous=True)
     with pytest.raises(rlfb.RlfbError, match="does not hold the demonstrations that this run began with"):
         resume(run, f"total_timesteps=560 reward.airl.demonstrations={tmp_path}/demos.npz")
+
+
+def test_a_bonus_that_depends_on_the_past_keeps_its_value_beside_gail(tmp_path, monkeypatch):
+    class Novelty(rlfb.Reward):
+        n_seen = 0
+
+        def observe(self, step):
+            self.n_seen += 1
+            return {"novelty": np.full(len(step), 1 / self.n_seen, np.float32)}
+
+        def score(self, batch):
+            return batch.extra("novelty")
+
+    monkeypatch.setitem(rlfb.registry.COMPONENTS["reward"], "novelty", Component("reward", "novelty", Novelty, ""))
+    gail = f"{cue_expert(tmp_path, continuous=True)} {QUICK_ROUNDS}".replace("reward.", "reward.gail.")
+    with assembled(tmp_path, f"{gail} reward=mix reward.weights={{gail:1,novelty:2}} {OFF_POLICY}") as algo:
+        algo.run(160, lambda: None)
+        old = algo.feed.history.at(np.array([0, 3]), np.zeros(2, int))
+        imitation = algo.feed.reward.parts["gail"].score(old)
+        np.testing.assert_allclose(algo.feed.current_scores(old) - imitation, [2, 0.5], atol=1e-5)
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path):
