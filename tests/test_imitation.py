@@ -260,8 +260,8 @@ def test_a_start_policy_wins_over_a_presets_weights(tmp_path):
 
 @pytest.mark.parametrize("algo", ["sac", "td3", "dqn", "ppo algo.net_arch=[8]"])
 def test_a_run_clones_a_policy_unlike_its_own(tmp_path, experts, algo, monkeypatch):
-    monkeypatch.setattr("rlfb.training.start_policy.STEPS", 400)
-    monkeypatch.setattr("rlfb.training.start_policy.UPDATES", 200)
+    monkeypatch.setattr("rlfb.training.init_policy.STEPS", 400)
+    monkeypatch.setattr("rlfb.training.init_policy.UPDATES", 200)
     continuous = algo != "dqn"
     overrides = f"{CUE} env.kwargs.continuous={continuous} algo={algo} algo.init={experts[continuous]}"
     with assembled(tmp_path, overrides) as started:

@@ -21,7 +21,7 @@ from rlfb.policies.actor import Actor
 from rlfb.policies.view import View
 from rlfb.protocols import Envs, Host, Player, Reward, RunContext, Task
 from rlfb.training import machine, randomness
-from rlfb.training.start_policy import start_from
+from rlfb.training.init_policy import start_from
 from rlfb.training.stored import PolicyPlayer, actor_of, check_spaces
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rlfb.data.spaces import channels_first, image_shape, is_image
 from rlfb.errors import ConfigError
-from rlfb.rewards.preference.nets import NetContext, RewardNet, _joined
+from rlfb.rewards.preference.nets import NetContext, RewardNet, as_one_vector
 
 CONVOLUTIONS = ((7, 3), (5, 2), (3, 1), (3, 1))
 """Size and stride."""
@@ -53,7 +53,7 @@ class DIEngineNet(RewardNet):
         if self._image is None:
             numbers = [columns[name].reshape(len(columns[name]), -1) for name in self._others]
             return {"input": np.concatenate(numbers, 1, dtype=np.float32)}
-        late = {"late": _joined(columns, self._others)} if self._others else {}
+        late = {"late": as_one_vector(columns, self._others)} if self._others else {}
         return {"input": channels_first(columns[self._image])} | late
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:

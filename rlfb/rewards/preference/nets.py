@@ -91,7 +91,7 @@ def _as_vector(values: np.ndarray, space: Any) -> np.ndarray:
     return one_hot
 
 
-def _joined(columns: Mapping[str, np.ndarray], chosen: Mapping[str, spaces.Space]) -> np.ndarray:
+def as_one_vector(columns: Mapping[str, np.ndarray], chosen: Mapping[str, spaces.Space]) -> np.ndarray:
     return np.concatenate([_as_vector(columns[name], space) for name, space in chosen.items()], 1, dtype=np.float32)
 
 
@@ -124,7 +124,7 @@ class StandardNet(RewardNet):
     def prepare(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         inputs = {name: channels_first(columns[name]) for name in self._images}
         if self._vectors:
-            inputs["vector"] = _joined(columns, self._vectors)
+            inputs["vector"] = as_one_vector(columns, self._vectors)
         return inputs
 
     def calibrate(self, inputs: dict[str, Tensor]) -> None:
@@ -175,7 +175,7 @@ class DropoutNet(RewardNet):
             self.members.append(nn.Sequential(*layers, nn.Linear(sizes[-1], 1)))
 
     def prepare(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {"vector": _joined(columns, self.columns)}
+        return {"vector": as_one_vector(columns, self.columns)}
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         return torch.stack([member(inputs["vector"]).squeeze(-1) for member in self.members])
