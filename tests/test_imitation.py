@@ -227,6 +227,14 @@ def test_the_command_that_is_offered_makes_demonstrations(tmp_path, monkeypatch,
     assert not np.isin(steps.obs["joints"], evaluated).any()
 
 
+def test_demonstrations_are_not_of_held_out_test_boards(tmp_path):
+    run = train(tmp_path / "run", "experiment=tiles n_envs=2 total_timesteps=1").path
+    assert main(["record", str(run), "--demonstrations", str(tmp_path / "demos.npz"), "--episodes", "4"]) == 0
+    task = resolve(["experiment=tiles"]).task
+    found = read_demonstrations(tmp_path / "demos.npz", task.observation_space, task.action_space)
+    assert len(found) <= 4 * task.max_episode_steps  # a test board has a longer limit
+
+
 @pytest.fixture(scope="module")
 def experts(tmp_path_factory):
     def trained(continuous):

@@ -10,8 +10,8 @@ from rlfb.data.demonstrations import Recorded, write_demonstrations
 from rlfb.data.spaces import Obs, take
 from rlfb.data.transitions import obs_columns
 from rlfb.policies.actor import Actor
-from rlfb.protocols import Envs, Step, Task
-from rlfb.training.evaluation import EPISODES_PER_SEED, play, start_seeds
+from rlfb.protocols import FIRST_TRAINING_SEED, Envs, Step, Task
+from rlfb.training.evaluation import play, start_seeds
 from rlfb.training.randomness import separate_stream
 
 
@@ -54,8 +54,8 @@ class _Tapped(Envs):
 
 
 def demonstrate(path: Path, task: Task, actor: Actor, settings: EvalSettings, n_episodes: int) -> list[Recorded]:
-    """The episodes start in other states than evaluation's, so that an imitator is not tested on what it was shown."""
-    seeds, episodes = start_seeds(settings, n_episodes) + EPISODES_PER_SEED // 2, []
+    """The episodes start as training's do, so that an imitator is not tested on what it was shown."""
+    seeds, episodes = start_seeds(settings, n_episodes) + FIRST_TRAINING_SEED, []
     with separate_stream(settings.seed), closing(task.make(min(n_episodes, settings.n_envs))) as envs:
         tapped = _Tapped(envs)
         for start in range(0, n_episodes, settings.n_envs):
