@@ -37,7 +37,11 @@ AUXILIARY_LOSSES = "an algorithm that takes auxiliary losses"
 LOG_PROBABILITIES = "a stochastic policy without memory (sac, or ppo with the standard policy)"
 GROUNDING_TARGETS = "an env with grounding targets (env.grounding)"
 GROUNDING_LOSS = "an encoder to ground (algo=recurrent_ppo algo.policy=board_lstm)"
+POSITIONS = "an env that gives its position (for env=gym, see env.cell_size)"
+A_CAMERA = "an env with a camera"
 
+POSITION, CAMERA = "position", "camera"
+"""What a reward can sense: two or three coordinates, and a full-size picture of what the agent sees."""
 FEATURES = "features"
 """The extra under which a policy records what its frozen image encoder made of `obs`."""
 TARGETS = "targets"
@@ -80,6 +84,10 @@ class Envs(ABC):
     def extras(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Named facts about the current observations, recorded beside them and hidden from the policy."""
         return {}
+
+    def sense(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """The present `POSITION` or `CAMERA`, if the task has it. It is asked for only if the reward `senses` it."""
+        raise NotImplementedError
 
     def metrics(self, row: int) -> Metrics:
         """The env's own measures of the episode so far. NaN is one that does not apply to this episode."""
@@ -152,6 +160,10 @@ class Task(ABC):
     """Values that a search sets unless the user does, by full key, so that it never sees the test cases."""
     n_traces: int = KEPT_TRACES
     """How many episodes of an evaluation are traced."""
+    cell_size: float | None = None
+    """If its envs sense `POSITION`: the side of a cell of the grid oracle, in the same units."""
+    camera_space: spaces.Box | None = None
+    """That of `CAMERA`, if its envs sense one."""
 
     @abstractmethod
     def make(self, n_envs: int, render: bool = False) -> Envs: ...
@@ -176,7 +188,8 @@ class Task(ABC):
     def provides(self) -> set[str]:
         kinds = {spaces.Box: CONTINUOUS, spaces.Discrete: DISCRETE, spaces.MultiDiscrete: MULTI_DISCRETE}
         found = {name for kind, name in kinds.items() if isinstance(self.action_space, kind)}
-        return found | set(self.capabilities) | ({IMAGES} if has_image(self.observation_space) else set())
+        more = {IMAGES: has_image(self.observation_space), POSITIONS: self.cell_size, A_CAMERA: self.camera_space}
+        return found | set(self.capabilities) | set(filter(more.get, more))
 
 
 class Player(Protocol):
@@ -250,6 +263,8 @@ class Reward(ABC):
     """Who gives the labels, if there are any."""
     fingerprint: str | None = None
     """The SHA-256 of the file that it reads a fixed model from, by which a report sees that runs share one."""
+    senses: tuple[str, ...] = ()
+    """`POSITION` or `CAMERA`, for `observe` to read with `Transitions.sensed`. They are not stored."""
 
     @abstractmethod
     def score(self, batch: Transitions) -> np.ndarray:

@@ -182,6 +182,7 @@ _BUILT_IN = {
     "env": {
         "gym": ("envs.gym:gym_task", "Any Gymnasium env, by env.id"),
         "atari": ("envs.atari:atari_task", "An Atari game, by env.id, with the usual preprocessing"),
+        "doom_mywayhome": ("envs.doom.task:MyWayHome", "ViZDoom's 3D maze, with a goal or without reward"),
         "minerl_findcave": ("envs.minecraft.findcave:find_cave", "FindCave: in Minecraft, or in rlfb's voxel world"),
         "minerl_waterfall": (f"{_BASALT}:Waterfall", "MakeWaterfall in Minecraft; needs env.python"),
         "minerl_animalpen": (f"{_BASALT}:AnimalPen", "CreateVillageAnimalPen in Minecraft; needs env.python"),
@@ -202,6 +203,7 @@ _BUILT_IN = {
         "preference": (f"{_PREFERENCE}.reward:PreferenceReward", "A reward learned from comparisons of clips"),
         "gail": ("rewards.adversarial.reward:GAIL", "Imitate demonstrations, against a discriminator"),
         "airl": ("rewards.adversarial.reward:AIRL", "The same, learning a reward that other runs can use"),
+        "grid_oracle": ("rewards.curiosity.oracle:GridOracle", "1 for each new cell, from the true position"),
         "fixed": ("rewards.fixed:FixedReward", "A stored reward model that does not change"),
         "balanced": ("rewards.balanced:Balanced", "The env's reward, balanced against a condition's reward model"),
         "mix": ("rewards.mix:Mix", "A weighted sum of other rewards"),

@@ -6,3 +6,4 @@ wrappers: [] # innermost first: a name in gymnasium.wrappers, an import path, or
 max_episode_steps: null # null keeps the env's own limit
 fixed_horizon: false # after a termination, idle without reward until the limit
 true_reward: true # false if the env's reward means nothing
+cell_size: null # for coverage and the grid oracle, if the env puts its position in info["position"]

@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlfb.algos.feed import Feed
 from rlfb.data.history import LOST
 from rlfb.data.spaces import Obs, map_obs
-from rlfb.data.transitions import EXTRA, Transitions, obs_columns
+from rlfb.data.transitions import EXTRA, SENSED, Transitions, obs_columns
 from rlfb.errors import RlfbError
 from rlfb.policies.view import View
 from rlfb.protocols import FIRST_TRAINING_SEED, Envs
@@ -27,6 +27,8 @@ class Recorder(VecEnv):
         super().__init__(n_envs, view.observation_space, view.action_space)
         self.envs, self.view, self._rng = envs, view, rng
         self._rows, self._episode_seeds = np.arange(n_envs), np.zeros(n_envs, np.int64)
+        self._sensed: dict[str, np.ndarray] = {}
+        """By name, what the last step led to."""
 
     def _start_episodes(self, rows: np.ndarray) -> Obs:
         self._episode_seeds = self._episode_seeds.copy()
@@ -40,10 +42,23 @@ class Recorder(VecEnv):
         self._show(self._start_episodes(self._rows), np.ones(self.num_envs, bool))
         return self.viewed
 
+    def _sense_start(self, name: str) -> np.ndarray:
+        """Only envs that have been reset since their last step are asked again."""
+        if name not in self._sensed:
+            return self.envs.sense(name, self._rows)
+        values = self._sensed[name]
+        if self.first.any():
+            values = values.copy()
+            values[self.first] = self.envs.sense(name, np.flatnonzero(self.first))
+        return values
+
     def advance(self, actions: np.ndarray, extras: Mapping[str, np.ndarray] | None = None) -> Transitions:
         """Take one step in every env, with the env's own actions, and restart the episodes that end."""
         extras = {**self.envs.extras(self._rows), **(extras or {})}
+        sensed = {f"{SENSED}{name}.before": self._sense_start(name) for name in self.feed.reward.senses}
         outcome = self.envs.step(self._rows, actions)
+        for name in self.feed.reward.senses:
+            sensed[f"{SENSED}{name}.after"] = self._sensed[name] = self.envs.sense(name, self._rows)
         results = {**obs_columns("next_obs", outcome.obs), "env_reward": outcome.reward.astype(np.float32)}
         for name, values in results.items():
             if values.dtype.kind == "f" and not np.isfinite(values).all():
@@ -60,6 +75,7 @@ class Recorder(VecEnv):
             {
                 **obs_columns("obs", self.obs),
                 **results,
+                **sensed,
                 **{EXTRA + name: values for name, values in extras.items()},
                 "action": actions,
                 "first": self.first,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlfb.data.transitions import EXTRA, Transitions, is_obs_column
+from rlfb.data.transitions import EXTRA, SENSED, Transitions, is_obs_column
 
 NEXT = "next_"
 SCORE = "score"
@@ -45,7 +45,7 @@ class History:
         for name, values in step.columns.items():
             if is_obs_column(name, "next_obs"):
                 self._column(name.removeprefix(NEXT), values)[(row + 1) % self._rows] = values
-            elif name != EXTRA + FRAME:
+            elif name != EXTRA + FRAME and not name.startswith(SENSED):
                 self._column(name, values)[row] = values
         self.stop += 1
         self._set_aside(np.flatnonzero(step.done))

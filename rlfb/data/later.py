@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 LATER_SETTINGS: dict[str, Any] = {
-    **dict.fromkeys(("init", "clip", "demonstrations", "n_episodes", "python", "sequence_length")),
+    **dict.fromkeys(("init", "clip", "demonstrations", "n_episodes", "python", "sequence_length", "cell_size")),
     **{"action_scale": "auto", "n_demonstration_pairs": 200},
     **{"step_timeout": 60, "reset_timeout": 600, "retries": 3, "max_memory_gb": 6},
 }

@@ -7,6 +7,7 @@ import numpy as np
 from rlfb.data.spaces import Obs
 
 EXTRA = "extra."
+SENSED = "sensed."
 
 
 def obs_columns(prefix: str, obs: Obs) -> dict[str, np.ndarray]:
@@ -80,3 +81,7 @@ class Transitions:
     def extra(self, name: str) -> np.ndarray:
         """A named column that the env, the policy or a reward attached; it describes `obs`."""
         return self.columns[EXTRA + name]
+
+    def sensed(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """One of a reward's `senses`, at `obs` and at `next_obs`. Only steps that are being observed have them."""
+        return self.columns[f"{SENSED}{name}.before"], self.columns[f"{SENSED}{name}.after"]

@@ -10,21 +10,23 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
+from rlfb.data.cells import Visits
 from rlfb.data.spaces import Obs, leaves
 from rlfb.envs.mujoco import make_mujoco
 from rlfb.envs.wrappers import FixedHorizon, FlatActions, FlatKeys
 from rlfb.errors import ConfigError, RlfbError, suggest
-from rlfb.protocols import TRUE_REWARD, Envs, Metrics, Step, Task
+from rlfb.protocols import POSITION, TRUE_REWARD, Envs, Metrics, Step, Task
 from rlfb.registry import Settings
 
 _ARRAYS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete
 
 
 class GymEnvs(Envs):
-    def __init__(self, envs: list[gymnasium.Env]) -> None:
+    def __init__(self, envs: list[gymnasium.Env], cell_size: float | None = None) -> None:
         self.envs, self._space = envs, envs[0].observation_space
+        self._visits = Visits(len(envs), cell_size) if cell_size else None
         self._infos: list[dict[str, Any]] = [{} for _ in envs]
 
     def _stack(self, observations: list[Any]) -> Obs:
@@ -36,13 +38,23 @@ class GymEnvs(Envs):
             raise RlfbError(f"The env gave an observation that does not fit {self._space}: {error}") from error
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Obs:
-        return self._stack([self.envs[row].reset(seed=seed)[0] for row, seed in zip(rows, seeds.tolist(), strict=True)])
+        results = [self.envs[row].reset(seed=seed) for row, seed in zip(rows, seeds.tolist(), strict=True)]
+        obs, infos = zip(*results, strict=True)
+        self._keep(rows, infos)
+        if self._visits:
+            self._visits.start(rows, self.sense(POSITION, rows))
+        return self._stack(list(obs))
+
+    def _keep(self, rows: np.ndarray, infos: tuple[dict[str, Any], ...]) -> None:
+        for row, info in zip(rows, infos, strict=True):
+            self._infos[row] = info
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
         results = [self.envs[row].step(action) for row, action in zip(rows, actions.copy(), strict=True)]
         obs, rewards, terminated, truncated, infos = zip(*results, strict=True)
-        for row, info in zip(rows, infos, strict=True):
-            self._infos[row] = info
+        self._keep(rows, infos)
+        if self._visits:
+            self._visits.enter(rows, self.sense(POSITION, rows))
         return Step(
             self._stack(list(obs)),
             np.array(rewards, float).reshape(len(rows)),
@@ -50,9 +62,21 @@ class GymEnvs(Envs):
             np.array(truncated, bool),
         )
 
+    def sense(self, name: str, rows: np.ndarray) -> np.ndarray:
+        if name != POSITION:
+            return np.array([self.envs[row].get_wrapper_attr("camera")() for row in rows])
+        positions = np.array([self._infos[row].get(POSITION, ()) for row in rows], float)
+        if positions.shape[1:] not in ((2,), (3,)) or not np.isfinite(positions).all():
+            raise RlfbError('With env.cell_size, reset and step must put two or three numbers in info["position"].')
+        return positions
+
     def metrics(self, row: int) -> Metrics:
         info = self._infos[row]
-        return {"success_rate": float(info["is_success"])} if "is_success" in info else {}
+        metrics = {"success_rate": float(info["is_success"])} if "is_success" in info else {}
+        return metrics | ({"coverage": float(len(self._visits.cells[row]))} if self._visits else {})
+
+    def trace(self, row: int) -> dict[str, Any] | None:
+        return self._visits and self._visits.trace(row)
 
     def render(self, row: int) -> np.ndarray:
         env = self.envs[row]
@@ -71,17 +95,25 @@ def _stack(observations: list[Any], space: Any) -> np.ndarray:
 
 
 class GymTask(Task):
-    """`make_env(render)` gives a new env, in `rgb_array` mode if `render` and it has one."""
+    """`make_env(render)` gives a new env, in `rgb_array` mode if `render` and it has one.
+
+    With a `cell_size`, the env's `info` must hold its `position`. One with a camera has `camera_space` and `camera()`.
+    """
 
     backend = "gymnasium"
+    batch = GymEnvs
 
-    def __init__(self, make_env: Callable[[bool], gymnasium.Env], has_true_reward: bool = True) -> None:
-        self._make_env = make_env
+    def __init__(
+        self, make_env: Callable[[bool], gymnasium.Env], has_true_reward: bool = True, cell_size: float | None = None
+    ) -> None:
+        self._make_env, self.cell_size = make_env, cell_size
+        self.key_metrics = ("coverage",) if cell_size else ()
         self.capabilities = (TRUE_REWARD,) if has_true_reward else ()
         with self._adapted(False) as env:
             self.observation_space, self.action_space = env.observation_space, env.action_space
             self.max_episode_steps = env.spec.max_episode_steps if env.spec else None
             self.fps = env.metadata.get("render_fps") or self.fps
+            self.camera_space = env.get_wrapper_attr("camera_space") if env.has_wrapper_attr("camera_space") else None
         if problems := list(self._unsupported()):
             raise ConfigError(*problems)
 
@@ -100,7 +132,7 @@ class GymTask(Task):
             yield f"The env's actions, {self.action_space}, need finite bounds. Set them with env.wrappers."
 
     def make(self, n_envs: int, render: bool = False) -> GymEnvs:
-        return GymEnvs([self._adapted(render) for _ in range(n_envs)])
+        return self.batch([self._adapted(render) for _ in range(n_envs)], self.cell_size)
 
 
 class GymSettings(Settings):
@@ -110,6 +142,7 @@ class GymSettings(Settings):
     max_episode_steps: PositiveInt | None
     fixed_horizon: bool
     true_reward: bool
+    cell_size: PositiveFloat | None = None
 
     def trusted_keys(self) -> list[str]:
         return ["id"] * (":" in self.id) + ["wrappers"] * bool(self.wrappers)
@@ -153,7 +186,7 @@ def task_of(settings: GymSettings, make_env: Callable[[bool], gymnasium.Env]) ->
     if settings.trusted_keys() and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # a user's own module is usually where they stand
     try:
-        return GymTask(make_env, settings.true_reward)
+        return GymTask(make_env, settings.true_reward, settings.cell_size)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         hint = suggest(
             settings.id.rpartition(":")[2], gymnasium.registry, "For an env of your own, use env.id=module:Id."

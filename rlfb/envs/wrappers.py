@@ -85,6 +85,25 @@ class FlatActions(gymnasium.ActionWrapper):
         return fill(self.env.action_space)
 
 
+class Shrunk(gymnasium.ObservationWrapper):
+    """The policy sees [H, W, C] pictures area-resized to (height, width). The camera keeps them at full size."""
+
+    def __init__(self, env: gymnasium.Env, size: tuple[int, int]) -> None:
+        super().__init__(env)
+        self.camera_space: Any = env.observation_space
+        self.observation_space = spaces.Box(0, 255, (*size, self.camera_space.shape[2]), np.uint8)
+        self._size = size[::-1]
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        import cv2
+
+        self._picture = observation
+        return cv2.resize(observation, self._size, interpolation=cv2.INTER_AREA)
+
+    def camera(self) -> np.ndarray:
+        return self._picture
+
+
 class FixedHorizon(gymnasium.Wrapper):
     """After a termination, repeat the last observation with no reward until the time limit.
 

@@ -58,6 +58,7 @@ class Mix(Reward):
         self.learned = any(part.learned for part in self.parts.values())
         self.changes_often = any(part.changes_often for part in self.parts.values())
         self.has_audience = any(part.has_audience for part in self.parts.values())
+        self.senses = tuple(dict.fromkeys(name for part in self.parts.values() for name in part.senses))
         self.taught_by = next((part.taught_by for part in self.parts.values() if part.taught_by), None)
         self.fingerprint = next((part.fingerprint for part in self.parts.values() if part.fingerprint), None)
         self._follow_parts()

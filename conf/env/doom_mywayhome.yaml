@@ -1,0 +1,7 @@
+# ViZDoom's MyWayHome. The actions are idle, forward, left and right.
+name: doom_mywayhome
+scenario: no_reward # has no goal; or dense (17 starts), sparse (one far start), very_sparse (the farthest)
+frame_size: [30, 40] # the height and width that the policy sees; the camera has 120 x 160
+frame_skip: 4 # tics per step
+max_episode_steps: 525
+cell_size: 30 # in map units, for coverage and the grid oracle

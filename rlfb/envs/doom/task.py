@@ -1,0 +1,52 @@
+"""`env=doom_mywayhome`."""
+
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import TimeLimit
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from rlfb.envs.doom.maze import TICS_PER_SECOND, Maze, Scenario
+from rlfb.envs.gym import GymEnvs, GymTask
+from rlfb.envs.wrappers import Shrunk
+from rlfb.errors import ConfigError
+from rlfb.registry import Settings
+
+
+class DoomSettings(Settings):
+    scenario: Scenario
+    frame_size: tuple[Annotated[int, Field(ge=8, le=120)], Annotated[int, Field(ge=8, le=160)]]
+    frame_skip: PositiveInt
+    max_episode_steps: PositiveInt
+    cell_size: PositiveFloat
+
+
+class DoomEnvs(GymEnvs):
+    def _maze(self, row: int) -> Any:
+        return self.envs[row].unwrapped
+
+    def lost(self, rows: np.ndarray) -> np.ndarray:
+        return np.array([self._maze(row).is_lost for row in rows])
+
+    def faults(self) -> dict[str, int]:
+        return {"crashes": sum(self._maze(row).n_crashes for row in range(len(self.envs)))}
+
+
+class MyWayHome(GymTask):
+    backend = "vizdoom"
+    batch = DoomEnvs
+
+    def __init__(self, settings: DoomSettings) -> None:
+        if not find_spec("vizdoom"):
+            raise ConfigError("env=doom_mywayhome needs ViZDoom: pip install 'vizdoom>=1.3', or rlfb's extra `doom`.")
+        self._settings, has_goal = settings, settings.scenario != "no_reward"
+        super().__init__(self._make_maze, has_goal, settings.cell_size)
+        self.max_episode_steps, self.fps = settings.max_episode_steps, TICS_PER_SECOND / settings.frame_skip
+        self.headline, self.key_metrics = ("success_rate", ("coverage",)) if has_goal else ("coverage", ())
+
+    def _make_maze(self, render: bool) -> gymnasium.Env:
+        settings = self._settings
+        env = TimeLimit(Maze(settings.scenario, settings.frame_skip), settings.max_episode_steps)
+        return Shrunk(env, settings.frame_size)

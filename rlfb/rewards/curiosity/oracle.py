@@ -1,0 +1,37 @@
+"""`reward=grid_oracle`."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from rlfb.data.cells import Visits
+from rlfb.data.transitions import Transitions
+from rlfb.protocols import POSITION, POSITIONS, Reward, RunContext
+
+COLUMN = "grid_oracle"
+
+
+class GridOracle(Reward):
+    """Pays `scale` for entering a cell that the episode has not visited. The cell that it starts in is visited."""
+
+    needs = (POSITIONS,)
+    senses = (POSITION,)
+
+    def __init__(self, context: RunContext, scale: PositiveFloat, cell_size: PositiveFloat | None) -> None:
+        self._scale, self._rows = scale, np.arange(context.n_envs)
+        self._visits = Visits(context.n_envs, cell_size or context.task.cell_size or 1)
+
+    def observe(self, step: Transitions) -> dict[str, np.ndarray]:
+        before, after = step.sensed(POSITION)
+        self._visits.start(self._rows[step.first], before[step.first])
+        return {COLUMN: self._visits.enter(self._rows, after)}
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        return self._scale * batch.extra(COLUMN)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"cells": [np.array(sorted(cells)) for cells in self._visits.cells]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._visits.cells = [set(map(tuple, cells.tolist())) for cells in state["cells"]]
