@@ -5,3 +5,6 @@ frame_size: [30, 40] # the height and width that the policy sees; the camera has
 frame_skip: 4 # tics per step
 max_episode_steps: 525
 cell_size: 30 # in map units, for coverage and the grid oracle
+noisy_tv: null # or image, noise: new at each step; image_action, noise_action: the agent switches it
+tv_pictures: 30
+tv_action: 0 # the action that switches it: idle

@@ -15,7 +15,6 @@ log = logging.getLogger(__name__)
 Scenario = Literal["no_reward", "dense", "sparse", "very_sparse"]
 TICS_PER_SECOND = 35
 MOST_CRASHES_IN_A_ROW = 3
-IDLE = 0
 _PRESSED = ([0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0])
 """Idle, forward, left and right, as `engine.BUTTONS`."""
 

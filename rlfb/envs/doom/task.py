@@ -10,12 +10,12 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from rlfb.envs.doom.maze import TICS_PER_SECOND, Maze, Scenario
 from rlfb.envs.gym import GymEnvs, GymTask
+from rlfb.envs.noisy_tv import TVSettings
 from rlfb.envs.wrappers import Shrunk
 from rlfb.errors import ConfigError
-from rlfb.registry import Settings
 
 
-class DoomSettings(Settings):
+class DoomSettings(TVSettings):
     scenario: Scenario
     frame_size: tuple[Annotated[int, Field(ge=8, le=120)], Annotated[int, Field(ge=8, le=160)]]
     frame_skip: PositiveInt
@@ -49,4 +49,4 @@ class MyWayHome(GymTask):
     def _make_maze(self, render: bool) -> gymnasium.Env:
         settings = self._settings
         env = TimeLimit(Maze(settings.scenario, settings.frame_skip), settings.max_episode_steps)
-        return Shrunk(env, settings.frame_size)
+        return Shrunk(settings.with_tv(env), settings.frame_size)
