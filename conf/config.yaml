@@ -28,6 +28,7 @@ eval:
   deterministic: true
   max_steps: 10000 # an episode is cut here if it has not ended
   seed: 0 # decides the start states; the same for every run, so that runs compare
+  validation_seed: null # other start states, also played at each evaluation, on which the best checkpoint is chosen
 
 checkpoint:
   every: null # null is 10% of the run

@@ -54,6 +54,7 @@ EPISODES_PER_SEED = 2**20
 KEPT_TRACES = 12
 
 Metrics = dict[str, float]
+Watcher = Callable[[Transitions], np.ndarray]
 
 
 class Step(NamedTuple):
@@ -284,6 +285,10 @@ class Reward(ABC):
 
     def rehearsal(self, batch_size: int) -> Transitions | None:
         """Steps from elsewhere, such as an expert's, that take the place of some in a replayed batch of this size."""
+        return None
+
+    def watcher(self) -> Watcher | None:
+        """For a bonus that videos plot: gives it for each step of one new episode in turn, and changes nothing here."""
         return None
 
     def labels(self) -> dict[str, int]:

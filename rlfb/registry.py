@@ -203,6 +203,7 @@ _BUILT_IN = {
         "preference": (f"{_PREFERENCE}.reward:PreferenceReward", "A reward learned from comparisons of clips"),
         "gail": ("rewards.adversarial.reward:GAIL", "Imitate demonstrations, against a discriminator"),
         "airl": ("rewards.adversarial.reward:AIRL", "The same, learning a reward that other runs can use"),
+        "episodic_curiosity": ("rewards.curiosity.episodic:EpisodicCuriosity", "A bonus for hard-to-reach places"),
         "grid_oracle": ("rewards.curiosity.oracle:GridOracle", "1 for each new cell, from the true position"),
         "fixed": ("rewards.fixed:FixedReward", "A stored reward model that does not change"),
         "balanced": ("rewards.balanced:Balanced", "The env's reward, balanced against a condition's reward model"),

@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlfb.algos.feed import Feed
 from rlfb.data.history import LOST
 from rlfb.data.spaces import Obs, map_obs
-from rlfb.data.transitions import EXTRA, SENSED, Transitions, obs_columns
+from rlfb.data.transitions import EXTRA, Transitions, obs_columns, sensed_columns
 from rlfb.errors import RlfbError
 from rlfb.policies.view import View
 from rlfb.protocols import FIRST_TRAINING_SEED, Envs
@@ -55,10 +55,11 @@ class Recorder(VecEnv):
     def advance(self, actions: np.ndarray, extras: Mapping[str, np.ndarray] | None = None) -> Transitions:
         """Take one step in every env, with the env's own actions, and restart the episodes that end."""
         extras = {**self.envs.extras(self._rows), **(extras or {})}
-        sensed = {f"{SENSED}{name}.before": self._sense_start(name) for name in self.feed.reward.senses}
+        sensed_before, sensed = {name: self._sense_start(name) for name in self.feed.reward.senses}, {}
         outcome = self.envs.step(self._rows, actions)
-        for name in self.feed.reward.senses:
-            sensed[f"{SENSED}{name}.after"] = self._sensed[name] = self.envs.sense(name, self._rows)
+        for name, before in sensed_before.items():
+            self._sensed[name] = self.envs.sense(name, self._rows)
+            sensed |= sensed_columns(name, before, self._sensed[name])
         results = {**obs_columns("next_obs", outcome.obs), "env_reward": outcome.reward.astype(np.float32)}
         for name, values in results.items():
             if values.dtype.kind == "f" and not np.isfinite(values).all():

@@ -9,6 +9,7 @@ from rlfb.registry import Settings, Text
 GROUPS = ("env", "algo", "reward")
 AUTO_EPISODES = 100
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+EvalSeed = Annotated[int, Field(ge=0, lt=2**10)]
 Threads = Annotated[int, Field(ge=1, le=1024)]
 Episodes = Annotated[int, Field(ge=1, le=2**20)]
 
@@ -21,7 +22,8 @@ class EvalSettings(Settings):
     n_envs: PositiveInt
     deterministic: bool
     max_steps: PositiveInt
-    seed: Annotated[int, Field(ge=0, lt=2**10)]
+    seed: EvalSeed
+    validation_seed: EvalSeed | None = None
 
     @property
     def most_episodes(self) -> int:

@@ -139,6 +139,8 @@ def validate(values: Mapping[str, Any], for_training: bool = True) -> Checked:
     validation = _Validation(values)
     config, validation.problems = check(Config, values, _root_defaults(), "", validation.keys)
     assert config is not None, "the defaults are valid"
+    if for_training and config.eval.validation_seed == config.eval.seed:
+        validation.problems.append(f"eval.validation_seed and eval.seed are both {config.eval.seed}. Change either.")
     sections = {}
     for group in GROUPS:
         section = values.get(group)

@@ -14,6 +14,10 @@ def obs_columns(prefix: str, obs: Obs) -> dict[str, np.ndarray]:
     return {f"{prefix}.{key}": value for key, value in obs.items()} if isinstance(obs, dict) else {prefix: obs}
 
 
+def sensed_columns(name: str, before: np.ndarray, after: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"{SENSED}{name}.before": before, f"{SENSED}{name}.after": after}
+
+
 def is_obs_column(name: str, prefix: str = "obs") -> bool:
     return name.partition(".")[0] == prefix
 

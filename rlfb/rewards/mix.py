@@ -11,7 +11,7 @@ from rlfb import registry
 from rlfb.data.history import History
 from rlfb.data.transitions import Transitions
 from rlfb.errors import suggest
-from rlfb.protocols import Metrics, Reward, RunContext
+from rlfb.protocols import Metrics, Reward, RunContext, Watcher
 from rlfb.registry import Part, Settings, around
 
 
@@ -81,6 +81,11 @@ class Mix(Reward):
 
     def score(self, batch: Transitions) -> np.ndarray:
         return self.breakdown(batch)[0]
+
+    def watcher(self) -> Watcher | None:
+        """The weighted sum of the parts that are bonuses."""
+        found = [(self.weights[name], watcher) for name, part in self.parts.items() if (watcher := part.watcher())]
+        return (lambda step: np.sum([weight * watcher(step) for weight, watcher in found], axis=0)) if found else None
 
     def labels(self) -> dict[str, int]:
         return {name: count for part in self.parts.values() for name, count in part.labels().items()}

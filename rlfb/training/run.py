@@ -242,21 +242,29 @@ class _Run:
         settings, headline = self.config.eval, self.task.headline
         actor, steps = (start, 0) if start else (self.algo.agent, self.algo.num_timesteps)
         episodes = evaluate(self.task, self.eval_envs, actor, settings, n_episodes, self._stop_if_asked)
+        # Every evaluation begins with the same episodes, so the best one is chosen on those that all of them share.
+        n_shared = min(settings.most_episodes, settings.n_episodes_during)
+        evaluation, deciding = summarize(episodes), summarize(episodes[:n_shared])
+        logged = {"eval": evaluation}
+        if settings.validation_seed is not None:
+            apart = settings.model_copy(update={"seed": settings.validation_seed})
+            validation = evaluate(self.task, self.eval_envs, actor, apart, n_shared, self._stop_if_asked)
+            logged["validation"] = deciding = summarize(validation)
         if self.task.is_external:
             self.eval_envs.close()
-        evaluation = summarize(episodes)
         if steps == self.algo.num_timesteps:
             self._evaluation, self._last["eval"] = evaluation, steps
         self.console.show_score(headline, evaluation)
-        # Every evaluation begins with the same episodes, so the best one is chosen on those that all of them share.
-        score = summarize(episodes[: min(settings.most_episodes, settings.n_episodes_during)]).get(headline)
+        score = deciding.get(headline)
         by, value, judge = (headline, score, None) if score is not None else self._score_without_truth(steps)
         best, sign = self.result.best, -1 if by in self.task.lower_is_better else 1
         is_better = best is None or (by == best["by"] and sign * value >= sign * best["value"])
         if is_better or (steps and judge != self._judged_by):
             self.result.best, self._judged_by = {"env_steps": steps, "by": by, "value": value}, judge
             self._save_policy("best", actor, env_steps=steps, evaluation=evaluation, score=self.result.best)
-        return episodes, {f"eval/{name}": value for name, value in evaluation.items() if value is not None}
+        return episodes, {
+            f"{split}/{k}": v for split, means in logged.items() for k, v in means.items() if v is not None
+        }
 
     def _score_without_truth(self, steps: int) -> tuple[str, float, int | None]:
         """What `best` goes by where the env has no measure, the score, and the version of the reward that gave it.
@@ -286,7 +294,8 @@ class _Run:
         self._last["video"] = self.algo.num_timesteps
         if self._can_film:
             try:
-                faults = video.record(path, self.task, actor, self.config.eval, settings.n_episodes, settings.max_steps)
+                limits = settings.n_episodes, settings.max_steps
+                faults = video.record(path, self.task, actor, self.config.eval, *limits, self.algo.feed.reward)
                 self._past_faults.update(faults)
                 self.tracker.log_video(path, steps)
             except Exception as error:  # any renderer, failing in any way, is no reason to lose the run

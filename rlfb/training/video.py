@@ -12,7 +12,8 @@ from rlfb.config.schema import EvalSettings
 from rlfb.data.video import enlarged, has_display, prepare_rendering, write_video
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor
-from rlfb.protocols import Envs, Task
+from rlfb.protocols import Envs, Reward, Task
+from rlfb.training.bonus_plot import WithBonus
 from rlfb.training.evaluation import play, start_seeds
 from rlfb.training.randomness import separate_stream
 
@@ -35,12 +36,19 @@ def frames(envs: Envs, actor: Actor, settings: EvalSettings, seeds: np.ndarray, 
 
 
 def record(
-    path: Path, task: Task, actor: Actor, settings: EvalSettings, n_episodes: int, max_steps: int
+    path: Path,
+    task: Task,
+    actor: Actor,
+    settings: EvalSettings,
+    n_episodes: int,
+    max_steps: int,
+    reward: Reward | None = None,
 ) -> dict[str, int]:
-    """Film the first evaluation episodes. Returns the envs' faults."""
+    """Film the first evaluation episodes, with the reward beneath if it is a bonus. Returns the envs' faults."""
     prepare_rendering()
     with separate_stream(settings.seed), closing(task.make(n_episodes, render=True)) as envs:
-        write_video(path, frames(envs, actor, settings, start_seeds(settings, n_episodes), max_steps), task.fps)
+        shown = WithBonus(envs, reward) if reward and reward.watcher() else envs
+        write_video(path, frames(shown, actor, settings, start_seeds(settings, n_episodes), max_steps), task.fps)
         return envs.faults()
 
 

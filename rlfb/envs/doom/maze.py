@@ -1,6 +1,7 @@
 """One game of MyWayHome, as a Gymnasium env."""
 
 import logging
+from functools import cache
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import gymnasium
@@ -102,6 +103,7 @@ class Maze(gymnasium.Env):
             game.close()
 
 
+@cache
 def walls() -> list[list[float]]:
     """The map's, each as x1, y1, x2, y2."""
     game = engine.start(with_map=True)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from rlfb.envs.doom.maze import TICS_PER_SECOND, Maze, Scenario
+from rlfb.envs.doom.maze import TICS_PER_SECOND, Maze, Scenario, walls
 from rlfb.envs.gym import GymEnvs, GymTask
 from rlfb.envs.noisy_tv import TVSettings
 from rlfb.envs.wrappers import Shrunk
@@ -29,6 +29,9 @@ class DoomEnvs(GymEnvs):
 
     def lost(self, rows: np.ndarray) -> np.ndarray:
         return np.array([self._maze(row).is_lost for row in rows])
+
+    def trace(self, row: int) -> dict[str, Any]:
+        return {**(super().trace(row) or {}), "walls": walls()}
 
     def faults(self) -> dict[str, int]:
         return {"crashes": sum(self._maze(row).n_crashes for row in range(len(self.envs)))}

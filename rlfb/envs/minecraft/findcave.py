@@ -45,6 +45,7 @@ class VoxelFindCave(Task):
     headline = "success_rate"
     instruction = "Which player is closer to being inside a cave? Caves are grey stone; black dents are not caves."
     holds_last_state = True
+    cell_size = 2
     capabilities = (TRUE_REWARD, MINERL_ACTIONS, SCRIPTED_PLAYER)
     notice = "This is not Minecraft: FindCave is running in rlfb's own small voxel world (env.backend=voxel)."
 

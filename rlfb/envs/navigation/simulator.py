@@ -85,6 +85,9 @@ class NavigationEnvs(Envs):
         ends = self.ends[rows]
         return Step(self.observe(rows), rewards, ends[:, GOAL] | ends[:, COLLISION], ends[:, TIMEOUT])
 
+    def sense(self, name: str, rows: np.ndarray) -> np.ndarray:
+        return self.tracks[rows, self.steps[rows], :2]
+
     def track(self, row: int) -> np.ndarray:
         return self.tracks[row, : self.steps[row] + 1]
 

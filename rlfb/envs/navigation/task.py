@@ -20,6 +20,7 @@ class Navigation(Task):
         *("angle_accumulation", "area_under_path", "turning_points"),
     )
     capabilities = (TRUE_REWARD, SCRIPTED_PLAYER)
+    cell_size = 0.5
     tastes = TASTES
     instruction = "The robot drives to the green goal, past the person in orange. Which path do you prefer?"
     views = ("top_down", "first_person")

@@ -113,6 +113,9 @@ class VoxelEnvs(Envs):
             sums[:, DISTANCE] / np.maximum(sums[:, PIXELS], 1),
         )
 
+    def sense(self, name: str, rows: np.ndarray) -> np.ndarray:
+        return self.poses[rows][:, [X, Y]] % terrain.SIDE
+
     def extras(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """`state` (world seed and pose) is enough to draw the frame again at any size."""
         share, bearing, distance = self.sight(rows, CAVE_SIGHT)
