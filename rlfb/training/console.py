@@ -6,6 +6,7 @@ import time
 
 from tqdm import tqdm
 
+from rlfb.data.drift import Drift
 from rlfb.data.folder import Evaluation, Result
 from rlfb.data.text import number
 
@@ -67,7 +68,7 @@ class Console(logging.Handler):
             self._bar = None
 
 
-def summary(result: Result, tracked_at: str | None) -> str:
+def summary(result: Result, tracked_at: str | None, drift: Drift | None = None) -> str:
     lines = [
         f"{result.status.capitalize()} after {result.env_steps:,} steps in {tqdm.format_interval(result.wall_seconds)}."
     ]
@@ -84,6 +85,8 @@ def summary(result: Result, tracked_at: str | None) -> str:
         lines.append(f"Faults: {', '.join(faults)}")
     if result.best and (by := _BEST_BY.get(result.best["by"])):
         lines.append(f"There is no true reward, so the best checkpoint (step {result.best['env_steps']:,}) is {by}.")
+    if drift:
+        lines.append(f"Warning: The reward may be hacked: {drift}.")
     lines.append(f"Run folder: {result.path}")
     if videos := [
         str(path) for name in ("before", "after") if (path := result.path / "videos" / f"{name}.mp4").exists()
