@@ -183,3 +183,89 @@ def test_the_study_from_sweep_to_page(tmp_path):
     (tmp_path / "0" / "traces.json").write_text(json.dumps({"episodes": [{}]}))
     assert main(["report", str(tmp_path)]) == 0
     assert "own figures are missing" in (tmp_path / "report" / "report.html").read_text()
+
+
+def pendulum_run(root, score, seed, n_labels=0, config=None, start=-1200, **fields):
+    reward = "preference" if n_labels else "env"
+    config = {"reward.name": reward, "total_timesteps": 100} | (config or {})
+    config |= {"reward.n_queries": n_labels} if n_labels else {}
+    fields |= {"reward": reward, "labels": {"answered": n_labels}, "initial": {"true_return": start}}
+    return fake_run(root, score, seed, fields.pop("condition", None), config, **fields)
+
+
+def shares_of(root, *by):
+    (comparison,) = compare(read_runs([root])[0], by)
+    return {c.label: {p.n_labels: p.share and p.share.value for p in c.points} for c in comparison.label_curves}
+
+
+@given(SCORES, SCORES, st.integers(-999, 999), st.integers(1, 9))
+def test_a_share_is_the_same_whatever_the_sign_and_unit_of_returns(ours, gains, shift, scale):
+    start = gains[::-1]
+    end = start + np.abs(gains) + 1
+    share = statistics.share_of_gain(ours, start, end)
+    assert statistics.share_of_gain(*((x + shift) * scale for x in (ours, start, end))) == pytest.approx(share)
+    assert [statistics.share_of_gain(x, start, end).value for x in (start, end)] == pytest.approx([0, 1])
+    assert statistics.share_of_gain(ours, end, start) is None
+
+
+def test_a_shares_interval_counts_the_references_noise_too():
+    ours, end = np.random.default_rng(0).normal([[-600], [-200]], [[30], [200]], (2, 20))
+
+    def share(x, y, axis):
+        return (scipy.stats.trim_mean(x, 0.25, axis) + 1200) / (scipy.stats.trim_mean(y, 0.25, axis) + 1200)
+
+    expected = scipy.stats.bootstrap((ours, end), share, method="percentile", rng=0).confidence_interval
+    np.testing.assert_allclose(statistics.share_of_gain(ours, np.full(20, -1200.0), end)[1:], expected, rtol=0.01)
+    assert statistics.share_of_gain(ours, np.zeros(3), np.array([-1.0, 1, 9])).low is None
+
+
+def test_label_budgets_are_joined_into_curves_of_shares(tmp_path, capsys):
+    for seed in range(3):
+        pendulum_run(tmp_path, -200, seed)
+        pendulum_run(tmp_path, -100, seed, config={"algo.name": "sac"}, algo="sac")
+        pendulum_run(tmp_path, -100, seed, config={"total_timesteps": 900}, env_steps=900)
+        pendulum_run(tmp_path, -700 + 100 * (seed - 1), seed, 10, {"reward.teacher": "oracle"})
+        pendulum_run(tmp_path, -200, seed, 40, {"reward.teacher": "oracle", "total_timesteps": 300}, env_steps=300)
+        pendulum_run(tmp_path, -1450, seed, 10, {"reward.teacher": "=noisy"})
+    assert shares_of(tmp_path) == {"reward.teacher=oracle": {10: 0.5, 40: 1}, "reward.teacher==noisy": {10: -0.25}}
+    assert main(["report", str(tmp_path)]) == 0
+    said = capsys.readouterr().out
+    assert "50% [40%, 60%]" in said and "another number of env steps in: reward.teacher=oracle." in said
+    with (tmp_path / "report" / "share_by_labels.csv").open() as file:
+        row = next(csv.DictReader(file))
+    keys = ("labels", "share", "share_low", "share_high", "untrained_return", "reference_return", "reference_env_steps")
+    assert [float(row[key]) for key in keys] == [10, 0.5, 0.4, 0.6, -1200, -200, 100]
+    assert "Hollow: not the same number" in (tmp_path / "report" / "report.html").read_text()
+    assert (tmp_path / "report" / "figures" / "share_by_labels.pdf").exists()
+
+
+@pytest.mark.parametrize(
+    ("conditions", "expected"),
+    [
+        ({"few": 10, "many": 40}, {"few / many": [10, 40]}),
+        ({"a10": 10, "b10": 10, "a40": 40, "b40": 40}, {"a10 / a40": [10, 40], "b10 / b40": [10, 40]}),
+        ({"p1": 10, "p2": 10}, {"p1": [10], "p2": [10]}),
+    ],
+)
+def test_conditions_are_joined_but_never_pooled(tmp_path, conditions, expected):
+    for condition, n_labels in conditions.items():
+        pendulum_run(tmp_path, -700, 0, n_labels, {"reward.n_rounds": n_labels}, condition=condition)
+    assert {label: list(points) for label, points in shares_of(tmp_path).items()} == expected
+
+
+def test_budgets_that_a_group_pools_are_still_points_of_their_own(tmp_path):
+    for n_labels, score in ((0, -200), (10, -700), (40, -450)):
+        pendulum_run(tmp_path, score, 0, n_labels)
+    assert shares_of(tmp_path, "algo") == {"reward=preference": {10: 0.5, 40: 0.75}}
+
+
+def test_without_a_fitting_reference_the_report_says_what_to_run(tmp_path):
+    folder = RunFolder(pendulum_run(tmp_path, -700, 0, 10, {"env.id": "Pendulum-v1", "env.max_episode_steps": 50}))
+    folder.create("id", ["env.id=Pendulum-v1", "reward=preference", "reward.n_queries=10", "algo.net_arch=[8, 8]"])
+    start = "rlfb train -m env=gym algo=ppo reward=env"
+    assert f"{start} env.id=Pendulum-v1 'algo.net_arch=[8, 8]' total_timesteps=100 seed=0," in notes_of(tmp_path)
+    pendulum_run(tmp_path, -200, 0, config={"env.id": "Pendulum-v1", "env.max_episode_steps": 200})
+    assert f"{start} ++env.max_episode_steps=50 " in notes_of(tmp_path)
+    pendulum_run(tmp_path, -1300, 0, config={"env.id": "Pendulum-v1", "env.max_episode_steps": 50})
+    assert "no better after training than before" in notes_of(tmp_path)
+    assert shares_of(tmp_path) == {"reward=preference": {10: None}}

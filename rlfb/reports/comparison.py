@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rlfb.data import statistics
+from rlfb.data.drift import Drift, find_drift
 from rlfb.data.groups import Group, Run
 from rlfb.data.statistics import ENOUGH_RUNS, FEWEST_RUNS, Estimate
 from rlfb.data.text import aligned, number, printable
 from rlfb.errors import ConfigError, suggest
-from rlfb.reports import grouping
+from rlfb.reports import efficiency, grouping
 from rlfb.reports.grouping import differing_keys, shown, value_of
 
 
@@ -26,6 +27,11 @@ class Summary(NamedTuple):
 def with_interval(estimate: Estimate) -> str:
     interval = "" if estimate.low is None else f" [{number(estimate.low)}, {number(estimate.high)}]"
     return number(estimate.value) + interval
+
+
+def _percent(share: Estimate | None) -> str:
+    interval = "" if share is None or share.low is None else f" [{share.low:.0%}, {share.high:.0%}]"
+    return "-" if share is None else f"{share.value:.0%}{interval}"
 
 
 def _some(items: Sequence[object], most: int = 6) -> str:
@@ -95,7 +101,46 @@ class Comparison:
             for key in differing_keys(self.runs)
         }
 
+    @cached_property
+    def drifts(self) -> dict[Run, Drift]:
+        """Of the completed runs whose reward seems to be hacked."""
+        budgets = {run: run.config.get("total_timesteps") for group in self.scored for run in group.runs}
+        return {
+            run: drift
+            for run, total in budgets.items()
+            if isinstance(total, int) and total > 0 and (drift := find_drift(run.curves, total))
+        }
+
+    @cached_property
+    def label_curves(self) -> list[efficiency.LabelCurve]:
+        return efficiency.label_curves(self.scored)
+
+    def label_table(self) -> list[list[object]]:
+        """With its header; empty if no run has a share."""
+        rows: list[list[object]] = [
+            [
+                curve.label,
+                span([efficiency.labels_used(run) for run in point.group.runs]),
+                len(point.group.runs),
+                _percent(point.share),
+                with_interval(point.true_return),
+                span(self.steps(point.group)),
+                f"{curve.reference.label} ({span(self.steps(curve.reference))} steps)" if curve.reference else "-",
+            ]
+            for curve in self.label_curves
+            for point in curve.points
+        ]
+        has_share = any(point.share for curve in self.label_curves for point in curve.points)
+        return [["", "labels", "runs", "share", "true_return", "env steps", "reference"], *rows] if has_share else []
+
+    def _drift_notes(self) -> Iterator[str]:
+        for group in self.scored:
+            if runs := [run for run in group.runs if run in self.drifts]:
+                cases = _some([f"with seed {run.result.seed}, {self.drifts[run]}" for run in runs], 3)
+                yield f"The reward may be hacked in {len(runs)} of {len(group.runs)} runs of {group.label}: {cases}."
+
     def notes(self) -> Iterator[str]:
+        yield from self._drift_notes()
         notices = (run.result.notice or "" for run in self.runs)
         yield from dict.fromkeys(line for notice in notices for line in notice.splitlines())
         if simulated := [g.label for g in self.groups if g.all_runs[0].result.simulated]:
@@ -121,6 +166,7 @@ class Comparison:
                 yield f"{group.label} repeats a seed, so its runs are not independent and its intervals too narrow."
         if len(self.drawn) < len(self.scored) and self.metrics:
             yield f"Figures show {len(self.drawn)} of the {len(self.scored)} groups: the baseline and the best."
+        yield from efficiency.notes(self.label_curves)
 
     def _budget_notes(self) -> Iterator[str]:
         for what, budgets in (("env steps", self.steps), ("labels", self.labels)):
@@ -153,7 +199,10 @@ class Comparison:
                 cells.append(with_interval(s.improvement) if (s := summaries[0]) and s.improvement else "-")
             rows.append([group.label, len(group.runs), *cells])
         head = f"{self.title}: IQM over runs of the final evaluation, with 95% bootstrap intervals."
-        return "\n".join([printable(head), aligned(rows), *(printable(f"Note: {note}") for note in self.notes())])
+        lines = [printable(head), aligned(rows)]
+        if table := self.label_table():
+            lines += ["Share by labels used: 0% is the untrained policy, 100% the reference.", aligned(table)]
+        return "\n".join([*lines, *(printable(f"Note: {note}") for note in self.notes())])
 
 
 def compare(runs: list[Run], by: Sequence[str] = (), baseline: str | None = None) -> list[Comparison]:

@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from rlfb.data.folder import SIMULATED
 from rlfb.data.groups import Group, Run
 from rlfb.data.later import value_before
 from rlfb.errors import ConfigError, suggest
 
+T = TypeVar("T")
+
 BUDGETS = ("total_timesteps", "n_queries")
 _NOT_SETTINGS = ("seed", "device", "threads", "plugins", "log_every", "checkpoint", "video", "wandb", "experiment")
 """They do not change what a run is a sample of."""
-_SCORING = ("eval.seed", "eval.deterministic", "eval.max_steps")
+SCORING = ("eval.seed", "eval.deterministic", "eval.max_steps")
 # Okabe and Ito's colours, which people with any common colour blindness tell apart, then Paul Tol's.
 COLOURS = [
     "#0072b2",
@@ -46,20 +48,20 @@ def differing_keys(runs: Sequence[Run]) -> list[str]:
         key
         for key in dict.fromkeys(["condition", *(key for run in runs for key in run.config)])
         if key.partition(".")[0] not in _NOT_SETTINGS
-        and (not key.startswith("eval.") or key in _SCORING)
+        and (not key.startswith("eval.") or key in SCORING)
         and any(value_of(run, key) != value_of(runs[0], key) for run in runs)
     ]
     return sorted(keys, key=lambda key: (key != "condition", key not in typed, not key.endswith(".name")))
 
 
-def split(runs: Iterable[Run], key_of: Callable[[Run], Hashable]) -> list[list[Run]]:
+def split(items: Iterable[T], key_of: Callable[[T], Hashable]) -> list[list[T]]:
     parts = defaultdict(list)
-    for run in runs:
-        parts[key_of(run)].append(run)
+    for item in items:
+        parts[key_of(item)].append(item)
     return list(parts.values())
 
 
-def _name(key: str, value: Any) -> str:
+def setting_name(key: str, value: Any) -> str:
     return shown(value) if key == "condition" and value is not None else f"{key.removesuffix('.name')}={shown(value)}"
 
 
@@ -74,7 +76,7 @@ def _by_what_differs(runs: list[Run], names: list[str]) -> list[tuple[list[str],
     return [
         group
         for part in split(runs, lambda run: shown(value_of(run, keys[0])))
-        for group in _by_what_differs(part, [*names, _name(keys[0], value_of(part[0], keys[0]))])
+        for group in _by_what_differs(part, [*names, setting_name(keys[0], value_of(part[0], keys[0]))])
     ]
 
 
@@ -93,7 +95,7 @@ def group_runs(runs: list[Run], by: Sequence[str]) -> list[Group]:
     for alike in split(runs, lambda run: run.result.simulated):
         if by:
             parts = split(alike, lambda run: tuple(shown(value_of(run, key)) for key in by))
-            named += [([_name(key, value_of(part[0], key)) for key in by], part) for part in parts]
+            named += [([setting_name(key, value_of(part[0], key)) for key in by], part) for part in parts]
         else:
             has_conditions = any(run.result.condition for run in runs)
             for part in split(alike, lambda run: (run.result.condition, run.role)):

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import jinja2
@@ -14,17 +15,18 @@ from rlfb import registry
 from rlfb.data.files import replacing, write_text
 from rlfb.data.plots import STYLE
 from rlfb.data.search import StudyRecord
+from rlfb.data.statistics import iqm
 from rlfb.data.tables import write_table
 from rlfb.data.text import number
 from rlfb.errors import RlfbError
 from rlfb.protocols import Panel
-from rlfb.reports import search
+from rlfb.reports import efficiency, search
 from rlfb.reports.comparison import Comparison, span
-from rlfb.reports.curves import learning_curve
+from rlfb.reports.curves import learning_curve, share_by_labels
 from rlfb.reports.people import TABLE_NAMES, Verdicts
-from rlfb.reports.runs import REPORT_MARK, Found
+from rlfb.reports.runs import PLOTTED, REPORT_MARK, Found
 
-PAGE = "report.html"
+PAGE, SHARES = "report.html", "share_by_labels.csv"
 MAX_VIDEO_BYTES, MAX_ALL_VIDEO_BYTES = 2**23, 2**26
 _METADATA = {"svg": {"Date": None, "Creator": None, "Type": None, "Format": None}, "pdf": {"CreationDate": None}}
 
@@ -66,7 +68,9 @@ class _Writer:
 
     def section(self, comparison: Comparison, prefix: str) -> dict[str, Any]:
         main = [f"eval/{metric}" for metric in comparison.key_metrics]
-        columns = dict.fromkeys([*main, *(name for g in comparison.drawn for run in g.runs for name in run.curves)])
+        logged = (name for g in comparison.drawn for run in g.runs for name in run.curves if name.startswith(PLOTTED))
+        columns = dict.fromkeys([*main, *logged])
+        shares = share_by_labels(comparison.label_curves)
         curves = {
             name: self.figure(prefix, panel) for name in columns if (panel := learning_curve(comparison.drawn, name))
         }
@@ -82,6 +86,7 @@ class _Writer:
             "notes": notes,
             "curves": [figure for name, figure in curves.items() if name in main],
             "more_curves": [figure for name, figure in curves.items() if name not in main],
+            "shares": shares and self.figure(prefix, shares),
             "panels": panels,
             "videos": list(self.videos(comparison)),
         }
@@ -148,19 +153,40 @@ def _write_tables(out: Path, comparisons: Sequence[Comparison]) -> None:
     rows = [
         [c.title, group.label, str(r.path), *(getattr(r, name) for name in fields), r.labels.get("answered")]
         + [(r.final or {}).get(metric) for metric in metrics]
+        + ([drift.what, drift.env_steps, drift.has_recovered] if (drift := c.drifts.get(run)) else [None] * 3)
         for c in comparisons
         for group in c.groups
-        for r in (run.result for run in group.all_runs)
+        for run, r in ((run, run.result) for run in group.all_runs)
     ]
-    write_table(out / "runs.csv", ["env", "group", "folder", *fields, "labels", *metrics], rows)
+    hacking = ["drift_of", "drift_step", "drift_recovered"]
+    write_table(out / "runs.csv", ["env", "group", "folder", *fields, "labels", *metrics, *hacking], rows)
+
+
+def _write_shares(path: Path, comparisons: Sequence[Comparison]) -> None:
+    estimates = [f"{name}{end}" for name in ("share", "true_return") for end in ("", "_low", "_high")]
+    about_reference = ["reference", "reference_n_runs", "reference_env_steps", "untrained_return", "reference_return"]
+    rows: list[list[object]] = []
+    for c in comparisons:
+        for curve in c.label_curves:
+            theirs: list[object] = [None] * len(about_reference)
+            if reference := curve.reference:
+                levels = iqm(efficiency.start_and_end(reference)).tolist()
+                theirs = [reference.label, len(reference.runs), round(fmean(c.steps(reference))), *levels]
+            for p in curve.points:
+                ours = [p.group.label, p.n_labels, len(p.group.runs), round(fmean(c.steps(p.group)))]
+                rows.append([c.title, curve.label, *ours, *(p.share or [None] * 3), *p.true_return, *theirs])
+    if rows:
+        write_table(
+            path, ["env", "curve", "group", "labels", "n_runs", "env_steps", *estimates, *about_reference], rows
+        )
+    else:
+        path.unlink(missing_ok=True)
 
 
 def write_report(out: Path, title: str, comparisons: Sequence[Comparison], found: Found) -> Path:
     """Replaces an earlier report in `out`, and nothing else."""
-    mark, ours = (
-        out / REPORT_MARK,
-        (PAGE, "summary.csv", "runs.csv", "trials.csv", *(f"{name}.csv" for name in TABLE_NAMES), "figures"),
-    )
+    mark = out / REPORT_MARK
+    ours = (PAGE, "summary.csv", "runs.csv", "trials.csv", SHARES, *(f"{name}.csv" for name in TABLE_NAMES), "figures")
     if not mark.is_file() and (taken := [name for name in ours if (out / name).exists()]):
         raise RlfbError(f"{out} has a {taken[0]} that rlfb did not write. Choose another --out.")
     if any((out / name).is_symlink() for name in (*ours, REPORT_MARK)):
@@ -176,6 +202,7 @@ def write_report(out: Path, title: str, comparisons: Sequence[Comparison], found
         (out / "figures" / Path(stale).name).unlink(missing_ok=True)
     write_text(mark, "\n".join(writer.written))
     _write_tables(out, comparisons)
+    _write_shares(out / SHARES, comparisons)
     _write_trials(out / "trials.csv", found.studies)
     _write_verdicts(out, found.verdicts)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("rlfb.reports"), autoescape=True, trim_blocks=True)

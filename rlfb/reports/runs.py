@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlfb.data import labels, search
+from rlfb.data import drift, labels, search
 from rlfb.data.folder import RANKINGS, RunFolder
 from rlfb.data.groups import Run
 from rlfb.data.nested import flatten
@@ -18,7 +18,7 @@ from rlfb.errors import RlfbError
 from rlfb.reports.people import Verdicts, read_verdicts
 
 _SIGNS_OF_A_RUN = {"run.json", "result.json", "metrics.csv", "config.yaml"}
-_CURVES = ("eval/", "rollout/learned_return", "reward/heldout_accuracy")
+PLOTTED = ("eval/", drift.LEARNED, drift.TRUE, drift.AGREEMENT)
 REPORT_MARK = ".rlfb-report"
 """A file that marks a folder as written by `rlfb report`."""
 
@@ -49,7 +49,7 @@ def read_curves(path: Path) -> dict[str, np.ndarray]:
             raise ValueError("a row is cut short")
         curves, at = {}, header.index("env_steps")
         for i, name in enumerate(header):
-            if name.startswith(_CURVES) and name != "eval/n_episodes":
+            if (name.startswith(PLOTTED) or name in drift.COLUMNS) and name != "eval/n_episodes":
                 points = np.array(sorted({float(r[at]): float(r[i]) for r in rows if r[i]}.items())).reshape(-1, 2)
                 curves[name] = points[np.isfinite(points).all(1)].T
     except (OSError, ValueError, csv.Error) as error:
