@@ -66,3 +66,21 @@ def probability_of_improvement(ours: np.ndarray, baseline: np.ndarray) -> Estima
         return Estimate(float(wins.mean()), None, None)
     resampled = (_shares(len(ours)) @ wins * _shares(len(baseline), 1)).sum(1)
     return Estimate(float(wins.mean()), *_bounds(resampled).clip(0, 1).tolist())
+
+
+def share_of_gain(ours: np.ndarray, start: np.ndarray, end: np.ndarray) -> Estimate | None:
+    """(ours - start) / (end - start), each an IQM over runs. `start` and `end` are of the same reference runs.
+
+    None if the reference gained nothing. There is no interval if its gain could be nothing, since that is unbounded.
+    """
+    if not (gain := iqm(end) - iqm(start)) > 0:
+        return None
+    share = float((iqm(ours) - iqm(start)) / gain)
+    if min(len(ours), len(end)) < FEWEST_RUNS:
+        return Estimate(share, None, None)
+    theirs = np.lexsort([start, end])[_resamples(len(end), 1)]
+    floors, tops = iqm(start[theirs]), iqm(end[theirs])
+    if _bounds(tops - floors)[0] <= 0:
+        return Estimate(share, None, None)
+    shares = (iqm(np.sort(ours)[_resamples(len(ours))]) - floors) / np.maximum(tops - floors, 1e-9 * gain)
+    return Estimate(share, *_bounds(shares).tolist())

@@ -27,6 +27,7 @@ from rlfb.training.evaluation import Episode, evaluate, summarize
 from rlfb.training.metrics import MetricsFile
 from rlfb.training.stored import actor_of
 from rlfb.training.tracking import Tracker
+from rlfb.training.watch import DriftWatch
 
 log = logging.getLogger(__name__)
 
@@ -108,6 +109,7 @@ class _Run:
         if overrides is not None:
             folder.create(secrets.token_hex(5), overrides)
         self.metrics = MetricsFile(folder.metrics, rows)
+        self.watch = DriftWatch(self.metrics.rows, config.total_timesteps)
         self._write_result()
 
     def _restore(self, saved: dict[str, Any]) -> list[Metrics]:
@@ -147,7 +149,7 @@ class _Run:
             self.console.stop()
             self._write_result()
             self.tracker.finish(self.result, files)
-        self.console.say(summary(self.result, self.tracker.where))
+        self.console.say(summary(self.result, self.tracker.where, self.watch.drift()))
         return self.result
 
     def _begin(self) -> None:
@@ -315,6 +317,7 @@ class _Run:
         self._last["log"] = self.algo.num_timesteps
         self.metrics.log(row)
         self.tracker.log(row)
+        self.watch.look()
 
     def _save_policy(self, name: str, actor: Actor | None = None, **more: Any) -> Path:
         steps = self.algo.num_timesteps
