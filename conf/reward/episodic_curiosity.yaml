@@ -25,4 +25,4 @@ weight_decay: 0.0 # times the sum of the squared convolution kernels
 freeze_embedding: false
 k: 5 # near pairs are at most so many steps apart
 gap: 25 # and far ones more than this
-pairs: stride_5 # or disjoint, stride_k, balanced
+pairs: across # far pairs span episodes; disjoint, stride_5, stride_k and balanced stay within one

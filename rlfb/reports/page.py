@@ -25,6 +25,7 @@ from rlfb.reports.comparison import Comparison, span
 from rlfb.reports.curves import learning_curve, share_by_labels
 from rlfb.reports.people import TABLE_NAMES, Verdicts
 from rlfb.reports.runs import PLOTTED, REPORT_MARK, Found
+from rlfb.reports.visits import visit_maps
 
 PAGE, SHARES = "report.html", "share_by_labels.csv"
 MAX_VIDEO_BYTES, MAX_ALL_VIDEO_BYTES = 2**23, 2**26
@@ -76,9 +77,10 @@ class _Writer:
         }
         notes, panels = list(comparison.notes()), []
         try:
+            panels = [self.figure(prefix, panel) for panel in visit_maps(comparison.drawn)]
             env = registry.COMPONENTS["env"].get(comparison.result.env) if comparison.drawn else None
             if env and hasattr(env.factory, "panels"):
-                panels = [self.figure(prefix, panel) for panel in env.factory.panels(comparison.drawn)]
+                panels += [self.figure(prefix, panel) for panel in env.factory.panels(comparison.drawn)]
         except Exception as error:  # from a damaged trace or a plugin: the rest of the report stands
             notes.append(f"The env's own figures are missing: {type(error).__name__}: {error}")
         return {

@@ -1,12 +1,15 @@
 """Training pairs for the reachability network, drawn from within one episode."""
 
+import math
 from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
-Sampler = Literal["disjoint", "stride_5", "stride_k", "balanced"]
-"""The published v1 to v4."""
+Sampler = Literal["disjoint", "stride_5", "stride_k", "balanced", "across"]
+"""The published v1 to v4, and one that draws only near pairs, since its far ones are made of two near ones."""
+STEPS_PER_PAIR = 4
+"""With `across`; the published samplers give about as many."""
 
 
 def _walked(length: int, sampler: Sampler, k: int, gap: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
@@ -37,10 +40,12 @@ def _distinct(length: int, distances: np.ndarray, n_pairs: int, rng: np.random.G
 
 
 def draw_pairs(length: int, sampler: Sampler, k: int, gap: int, rng: np.random.Generator) -> np.ndarray:
-    """Steps of an episode, [pairs, 2]. About half are at most `k` apart, and the others more than `gap`."""
-    if sampler != "balanced":
-        return np.array(list(_walked(length, sampler, k, gap, rng)), np.int64).reshape(-1, 2)
-    near, far = np.arange(1, k + 1), np.arange(gap + 1, length)
-    if (length - far).sum() < max(length // 2, 1):
+    """Steps of an episode, [pairs, 2]. Near pairs are at most `k` apart, and far ones more than `gap`."""
+    near, far = np.arange(1, min(k + 1, length)), np.arange(gap + 1, length)
+    if sampler == "across" and length > 1:
+        return _distinct(length, near, math.ceil(length / STEPS_PER_PAIR), rng)
+    if not len(far) or (sampler == "balanced" and (length - far).sum() < length // 2):
         return np.zeros((0, 2), np.int64)
-    return np.concatenate([_distinct(length, distances, length // 2, rng) for distances in (near, far)])
+    if sampler == "balanced":
+        return np.concatenate([_distinct(length, distances, length // 2, rng) for distances in (near, far)])
+    return np.array(list(_walked(length, sampler, k, gap, rng)), np.int64).reshape(-1, 2)

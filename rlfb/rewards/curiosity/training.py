@@ -18,7 +18,7 @@ from rlfb.rewards.curiosity.pairs import draw_pairs
 from rlfb.rewards.curiosity.reachability import Frames, Reachability
 from rlfb.rewards.curiosity.settings import CuriositySettings
 
-HOLD_OUT_EVERY, LEAST_EPISODES_TO_HOLD_OUT = 20, 8
+HOLD_OUT_EVERY, LEAST_EPISODES_TO_HOLD_OUT = 20, 16
 
 
 class Trainer:
@@ -52,21 +52,29 @@ class Trainer:
         return np.array([(env, frames.start + a, b - a) for env, ends in enumerate(bounds) for a, b in pairwise(ends)])
 
     def _pairs(self, episodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Each as env and two times, shuffled."""
-        settings, found = self._settings, [np.zeros((0, 3), np.int64)]
-        for env, start, length in episodes.tolist():
-            if length > settings.gap + 1:  # a shorter one could give only near pairs
-                steps = draw_pairs(length, settings.pairs, settings.k, settings.gap, rng)
-                found.append(np.column_stack([np.full(len(steps), env), start + steps]))
+        """Each as episode, env and two times, shuffled."""
+        settings, found = self._settings, [np.zeros((0, 4), np.int64)]
+        for number, (env, start, length) in enumerate(episodes.tolist()):
+            steps = draw_pairs(length, settings.pairs, settings.k, settings.gap, rng)
+            found.append(np.column_stack([np.full((len(steps), 2), (number, env)), start + steps]))
         return rng.permutation(np.concatenate(found))
 
     def _judge(self, pairs: np.ndarray) -> tuple[Tensor, Tensor]:
-        """The network's logits, and whether each pair is near."""
-        places, names = (pairs[:, 1:].T.ravel(), np.tile(pairs[:, 0], 2)), filter(is_obs_column, self._frames.names())
+        """The mean cross-entropy and the accuracy. With `across`, near and far pairs weigh half each."""
+        settings, (episodes, envs, times, other_times) = self._settings, pairs.T
+        places, names = (np.append(times, other_times), np.tile(envs, 2)), filter(is_obs_column, self._frames.names())
         with torch.set_grad_enabled(self._network.training):
-            embeddings = self._network.embed({name: self._frames.read(name, *places) for name in names})
-        is_near = np.abs(pairs[:, 1] - pairs[:, 2]) <= self._settings.k
-        return self._network.compare(*embeddings.chunk(2)), torch.as_tensor(is_near, device=embeddings.device)
+            ones, others = self._network.embed({name: self._frames.read(name, *places) for name in names}).chunk(2)
+        if settings.pairs == "across":
+            logits, is_near = self._network.compare(ones[:, None], others[None]), np.eye(len(pairs), dtype=bool)
+            is_far = (episodes[:, None] != episodes) | (np.abs(times[:, None] - other_times) > settings.gap)
+            weights = is_near / len(pairs) + is_far / max(is_far.sum(), 1)
+        else:
+            logits, is_near = self._network.compare(ones, others), np.abs(times - other_times) <= settings.k
+            weights = np.ones(len(pairs))
+        labels, shares = (torch.as_tensor(values).to(logits) for values in (is_near, weights / weights.sum()))
+        loss = F.binary_cross_entropy_with_logits(logits, labels, shares, reduction="sum")
+        return loss, shares[(logits > 0) == labels].sum()
 
     def _batches(self, pairs: np.ndarray) -> list[np.ndarray]:
         """Of even size, since batch norm fails on a last one of a single pair."""
@@ -75,12 +83,11 @@ class Trainer:
     def train(self) -> Metrics:
         settings, rng = self._settings, np.random.default_rng([self._seed, 9, self.n_steps])
         episodes, losses = rng.permutation(self._episodes()), []
-        n_held_out = math.ceil(len(episodes) / HOLD_OUT_EVERY) * (len(episodes) >= LEAST_EPISODES_TO_HOLD_OUT)
+        n_held_out = max(len(episodes) // HOLD_OUT_EVERY, 2) * (len(episodes) >= LEAST_EPISODES_TO_HOLD_OUT)
         self._trained.train()
         for _ in range(settings.epochs):
             for pairs in self._batches(self._pairs(episodes[n_held_out:], rng)):
-                logits, is_near = self._judge(pairs)
-                loss = F.binary_cross_entropy_with_logits(logits, is_near.float())
+                loss, _ = self._judge(pairs)
                 losses.append(loss.detach())
                 if settings.weight_decay:
                     loss = loss + settings.weight_decay * sum(kernel.square().sum() for kernel in self._kernels)
@@ -95,9 +102,8 @@ class Trainer:
         self._trained_at = self.n_steps
         metrics = {"curiosity/loss": torch.stack(losses).mean().item()} if losses else {}
         with torch.no_grad():
-            judged = map(self._judge, self._batches(self._pairs(episodes[:n_held_out], rng)))
-            right = [(logits > 0) == is_near for logits, is_near in judged]
-        return metrics | ({"curiosity/held_out_accuracy": torch.cat(right).float().mean().item()} if right else {})
+            right = [self._judge(pairs)[1] for pairs in self._batches(self._pairs(episodes[:n_held_out], rng))]
+        return metrics | ({"curiosity/held_out_accuracy": torch.stack(right).mean().item()} if right else {})
 
     def state_dict(self) -> dict[str, Any]:
         return {"frames": self._frames.state_dict(), "optimizer": self._optimizer.state_dict(), "at": self._trained_at}
