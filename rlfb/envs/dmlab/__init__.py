@@ -1,0 +1,1 @@
+"""DeepMind Lab, each engine in a process of its own."""
