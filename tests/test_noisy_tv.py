@@ -5,6 +5,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import FrameStackObservation
 
 from rlfb.envs.noisy_tv import NoisyTV, TVSettings, picture
+from rlfb.envs.wrappers import Shrunk
 from rlfb.errors import ConfigError
 
 KINDS = ["image", "noise", "image_action", "noise_action"]
@@ -96,6 +97,12 @@ def test_videos_show_what_the_agent_sees(shape):
     env = NoisyTV(White(shape), "noise")
     obs = watch(env, [0])[-1]
     assert (env.render()[::2, ::2] == obs).all() and (env.unwrapped.view == 255).all()
+
+
+def test_a_camera_beneath_the_tv_sees_it_too():
+    env = NoisyTV(Shrunk(White(), (6, 8)), "noise")
+    obs = watch(env, [0])[-1]
+    assert (env.get_wrapper_attr("camera")()[::2, ::2] == obs).all() and (env.unwrapped.obs == 255).all()
 
 
 def test_each_image_of_a_dict_gets_the_tv_and_the_rest_is_left():

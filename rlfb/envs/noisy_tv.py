@@ -56,7 +56,7 @@ def _corner(image: np.ndarray, is_stack: bool = False) -> np.ndarray:
 
 
 class NoisyTV(gymnasium.Wrapper):
-    """Covers the lower right quarter of each image in the observation, and of `render()`.
+    """Covers the lower right quarter of each image in the observation, of `render()` and of any `camera()`.
 
     `image` shows one of `n_pictures` and `noise` shows static, drawn again at each step. The `_action` kinds start
     black, and are drawn again only by the action `switch` (the last, if None), which also keeps its effect on the env.
@@ -77,6 +77,8 @@ class NoisyTV(gymnasium.Wrapper):
         }
         if not self._screens:
             raise ConfigError(f"env.noisy_tv={kind} needs uint8 images, but the env's observations are {space}.")
+        if env.has_wrapper_attr("camera_space"):
+            self.camera = lambda: self._shown_in(env.get_wrapper_attr("camera")())
 
     def _checked(self, kind: Kind, switch: int | None) -> int:
         actions = self.env.action_space
@@ -123,14 +125,16 @@ class NoisyTV(gymnasium.Wrapper):
             self._draw()
         return self._covered(obs), reward, terminated, truncated, info
 
+    def _shown_in(self, frame: np.ndarray) -> np.ndarray:
+        frame = frame.copy()
+        corner, shown = _corner(frame), next(iter(self._screens.values()))[-1]
+        stretched = np.atleast_3d(cv2.resize(shown, corner.shape[2:0:-1], interpolation=cv2.INTER_NEAREST))
+        corner[:] = stretched[..., : corner.shape[3]]
+        return frame
+
     def render(self) -> Any:
         frame: Any = self.env.render()
-        if not isinstance(frame, np.ndarray) or frame.ndim != 3:
-            return frame
-        frame = frame.copy()
-        corner, shown = _corner(frame[None])[0], next(iter(self._screens.values()))[-1]
-        corner[:] = np.atleast_3d(cv2.resize(shown, corner.shape[1::-1], interpolation=cv2.INTER_NEAREST))
-        return frame
+        return self._shown_in(frame) if isinstance(frame, np.ndarray) and frame.ndim == 3 else frame
 
 
 class TVSettings(Settings):
