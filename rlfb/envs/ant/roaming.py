@@ -28,7 +28,7 @@ class Roaming(gymnasium.Wrapper):
         self.camera_space = spaces.Box(0, 255, (*camera_size, 3), np.uint8)
         self._floor, self._start_within, self._size, self._has_reward = floor, start_within, camera_size, has_reward
         self._ant: Any = env.unwrapped
-        self._limbs = np.flatnonzero(self._ant.model.geom_bodyid)
+        self._limbs = np.flatnonzero(env.get_wrapper_attr("model").geom_bodyid)
         self._rng = np.random.default_rng()
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
