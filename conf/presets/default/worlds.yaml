@@ -9,6 +9,9 @@
   n_envs: 16
   algo: {n_steps: 256, batch_size: 256, log_std_init: -1.0, normalize_value: true}
 
+- when: {env: ant, reward: episodic_curiosity}
+  env: {camera_size: [30, 40]} # the reward keeps its frames, and trains on them
+
 # Each env is a process. These are near the published values, and have not been tuned on DeepMind Lab.
 - when: {env: dmlab}
   total_timesteps: 20000000
@@ -18,3 +21,6 @@
 
 - when: {env: dmlab, algo: ppo}
   algo: {n_steps: 256, batch_size: 768, learning_rate: 2.5e-4, clip_range: 0.1, ent_coef: 0.002, normalize_value: true}
+
+- when: {env: dmlab, reward: episodic_curiosity}
+  reward: {additive: 0.0}
