@@ -183,6 +183,8 @@ _BUILT_IN = {
         "gym": ("envs.gym:gym_task", "Any Gymnasium env, by env.id"),
         "atari": ("envs.atari:atari_task", "An Atari game, by env.id, with the usual preprocessing"),
         "doom_mywayhome": ("envs.doom.task:MyWayHome", "ViZDoom's 3D maze, with a goal or without reward"),
+        "dmlab": ("envs.dmlab.task:DMLab", "DeepMind Lab's 3D levels; needs the engine, built from its source"),
+        "ant": ("envs.ant.task:Ant", "The MuJoCo ant on a wide floor, with a camera for curiosity"),
         "minerl_findcave": ("envs.minecraft.findcave:find_cave", "FindCave: in Minecraft, or in rlfb's voxel world"),
         "minerl_waterfall": (f"{_BASALT}:Waterfall", "MakeWaterfall in Minecraft; needs env.python"),
         "minerl_animalpen": (f"{_BASALT}:AnimalPen", "CreateVillageAnimalPen in Minecraft; needs env.python"),

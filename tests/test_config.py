@@ -42,6 +42,8 @@ def test_every_shipped_config_composes(path):
         "fixed": f"{PENDULUM} reward.path={SAMPLES / 'v1_pendulum_sac'}",
         "mix": f"{PENDULUM} reward.weights.env=1",
         "atari": "env.id=ALE/Pong-v5",
+        "ant": "reward=grid_oracle",
+        "dmlab": f"env.python={Path(__file__).with_name('stand_in') / 'lab' / 'python'}",
         **dict.fromkeys(
             ["minerl_waterfall", "minerl_animalpen", "minerl_buildhouse"],
             f"env.python={sys.executable} algo.model=voxel reward=preference",

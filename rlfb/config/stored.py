@@ -31,7 +31,7 @@ RESUME_MAY_CHANGE = (
 )
 HOW_PEOPLE_ANSWER = tuple(f".teacher_kwargs.{key}" for key in ("wait", "patience", "host", "port", "url", "video_dir"))
 HOW_THE_GAME_IS_RUN = ("python", "step_timeout", "reset_timeout", "retries", "max_memory_gb")
-"""Keys of real Minecraft that do not change what happens in it."""
+"""Keys of real Minecraft and DeepMind Lab that do not change what happens in them."""
 FILE_PLACES = ("reward.path", "reward.fixed.path", "reward.model_dir", ".demonstrations")
 """A fixed reward model or the demonstrations may have moved; their reader checks that they are the same."""
 
@@ -95,12 +95,13 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
     values = merged(stored, unflatten(typed))
     before, after = flatten(stored), flatten(values)
     changed = [key for key in after if key not in before or before[key] != after[key]]
+    has_engine = before.get("env.name") == "dmlab" or (before.get("env.python") and after["env.python"])
     problems = [
         f"{key.removesuffix('.name')} cannot change on resume, from {before.get(key)} to {after[key]}."
         for key in changed
         if key.partition(".")[0] not in RESUME_MAY_CHANGE
         and not key.endswith((".n_queries", *FILE_PLACES, *HOW_PEOPLE_ANSWER))
-        and not (key.removeprefix("env.") in HOW_THE_GAME_IS_RUN and before.get("env.python") and after["env.python"])
+        and not (key.removeprefix("env.") in HOW_THE_GAME_IS_RUN and has_engine)
     ]
     if problems:
         raise ConfigError(*problems)

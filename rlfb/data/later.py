@@ -8,6 +8,7 @@ LATER_SETTINGS: dict[str, Any] = {
     **{"validation_seed": None},
     **{"action_scale": "auto", "n_demonstration_pairs": 200},
     **{"step_timeout": 60, "reset_timeout": 600, "retries": 3, "max_memory_gb": 6},
+    **{"noisy_tv": None, "tv_pictures": 30, "tv_action": None, "episode_per_life": False, "press_fire": False},
 }
 """By the last part of the key, since in a mix a reward's keys stand under its name."""
 

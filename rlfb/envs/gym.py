@@ -15,10 +15,10 @@ from pydantic import PositiveFloat, PositiveInt
 from rlfb.data.cells import Visits
 from rlfb.data.spaces import Obs, leaves
 from rlfb.envs.mujoco import make_mujoco
+from rlfb.envs.noisy_tv import TVSettings
 from rlfb.envs.wrappers import FixedHorizon, FlatActions, FlatKeys
 from rlfb.errors import ConfigError, RlfbError, suggest
 from rlfb.protocols import POSITION, TRUE_REWARD, Envs, Metrics, Step, Task
-from rlfb.registry import Settings
 
 _ARRAYS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete
 
@@ -135,7 +135,7 @@ class GymTask(Task):
         return self.batch([self._adapted(render) for _ in range(n_envs)], self.cell_size)
 
 
-class GymSettings(Settings):
+class GymSettings(TVSettings):
     id: str
     kwargs: dict[str, Any]
     wrappers: list[str | dict[str, Any]]
@@ -159,6 +159,7 @@ class GymSettings(Settings):
                 env = resolve_name(target if "." in target else f"gymnasium.wrappers.{target}")(env, **options)
             except Exception as error:
                 raise ConfigError(f"env.wrappers: {target} failed: {type(error).__name__}: {error}") from error
+        env = self.with_tv(env)
         if self.fixed_horizon:
             if not (env.spec and env.spec.max_episode_steps):
                 raise ConfigError("env.fixed_horizon=true needs a time limit. Set env.max_episode_steps.")

@@ -1,4 +1,4 @@
-"""One Minecraft as rlfb sees it: a keeper, the worker under it, and a frame in shared memory."""
+"""One Minecraft or DeepMind Lab as rlfb sees it: a keeper, the worker under it, and a frame in shared memory."""
 
 import json
 import math
@@ -42,14 +42,16 @@ def environment_for(python: str) -> dict[str, str]:
 class Instance:
     """Its files have no names, so none is left behind."""
 
-    def __init__(self, python: str, env_id: str) -> None:
+    def __init__(
+        self, python: str, env_id: str, script: Path | str = _HERE / "worker.py", shape: tuple[int, ...] = FRAME_SHAPE
+    ) -> None:
         self.connection, theirs = Pipe()
         self.deadline = self._timeout = math.inf
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs, tempfile.TemporaryFile(dir=_SHARED_MEMORY) as memory:
-            memory.write(bytes(math.prod(FRAME_SHAPE)))
+            memory.write(bytes(math.prod(shape)))
             memory.flush()
-            self.frame = np.frombuffer(mmap.mmap(memory.fileno(), 0), np.uint8).reshape(FRAME_SHAPE)
+            self.frame = np.frombuffer(mmap.mmap(memory.fileno(), 0), np.uint8).reshape(shape)
             descriptors = theirs.fileno(), memory.fileno()
             # In a session of its own, Ctrl-C passes it by.
             self._keeper = subprocess.Popen(
@@ -58,7 +60,7 @@ class Instance:
                     "-P",
                     _HERE / "keeper.py",
                     python,
-                    _HERE / "worker.py",
+                    script,
                     *map(str, descriptors),
                     env_id,
                 ],

@@ -20,10 +20,10 @@ def interpreter(name: str) -> str:
     return str(Path(shutil.which(name) or name).expanduser().absolute())
 
 
-def interpreter_problems(python: str) -> Iterator[str]:
+def interpreter_problems(python: str, how_to_install: str = HOW_TO_INSTALL) -> Iterator[str]:
     if not (Path(python).is_file() and os.access(python, os.X_OK)):
         inside = Path(python, "bin", "python")
-        hint = f"Did you mean {inside}?" if inside.is_file() else HOW_TO_INSTALL
+        hint = f"Did you mean {inside}?" if inside.is_file() else how_to_install
         yield f"env.python={python} is not a Python interpreter. {hint}"
 
 
