@@ -13,7 +13,7 @@ import pytest
 from helpers import metrics, train
 
 from rlfb import registry
-from rlfb.envs.dmlab.published import ACTION_SETS, LAYOUTS, SCENARIOS, ActionSet
+from rlfb.envs.dmlab.published import ACTION_SETS, SCENARIOS, ActionSet
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.protocols import CAMERA, EPISODES_PER_SEED, FIRST_TRAINING_SEED, POSITION, TRUE_REWARD
 from rlfb.training.launch import resolve
@@ -89,9 +89,6 @@ def test_options_reach_the_engine_as_text(lab):
         {"width": "160", "height": "120", "fps": "60", "mixerSeed": str(0x600D5EED), "episodeLengthSeconds": "120"}
         | {"mazeHeight": "11", "mazeWidth": "11", "roomCount": "3", "minGoalDistance": "10", "quickRestart": "false"}
     ]
-    config = settings(layout="vizdoom").engine(0)["config"]
-    assert (config["episodeLengthSeconds"], config["overrideEntityLayer"].count("\n")) == ("60", 16)
-    assert all(len(set(map(len, rows))) == 1 for rows in LAYOUTS.values())
 
 
 def test_the_seed_alone_decides_an_episode_and_each_split_has_its_mixer(lab):
@@ -183,7 +180,6 @@ def test_what_the_engine_lacks_is_found_before_the_run(lab, overrides, message):
         ({"maze_size": 10}, "must be odd"),
         ({"scenario": "dense1", "room_count": 2}, "is not a maze"),
         ({"scenario": "dense2", "episode_seconds": 90}, "always ends after 60"),
-        ({"layout": "fixed", "maze_size": 9}, "one given maze"),
         ({"options": {"mixerSeed": 1}}, "set by rlfb"),
     ],
 )

@@ -172,8 +172,8 @@ def test_a_game_that_died_while_idle_or_has_grown_too_large_comes_back(game):
 def test_nothing_outlives_a_killed_run_even_if_the_game_hangs(game):
     game.order(faults={"1": "hang"})
     script = f"""if True:
-        from rlfb.envs.minecraft.game.instance import Instance
-        instance = Instance("{PYTHON}", "MineRLBasaltFindCave-v0")
+        from rlfb.envs.minecraft.game.settings import launch
+        instance = launch("{PYTHON}", "MineRLBasaltFindCave-v0")
         for request in ("reset", {{"seed": 0}}), ("step", {{"camera": [0, 0], "ESC": 0}}):
             instance.ask(*request, 100)
             instance.reply()

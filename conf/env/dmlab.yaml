@@ -7,8 +7,7 @@ frame_skip: 4 # frames per step, at 60 a second
 episode_seconds: null
 maze_size: null # odd
 room_count: null
-layout: null # one maze for all episodes: vizdoom (60 seconds, and the goal ends it) or fixed
-end_on_respawn: null # true ends an episode at the first goal
+end_on_respawn: false # true ends an episode at the first goal
 options: {} # more settings for the engine or the level's script, by their own names
 cell_size: 30 # in map units, for coverage and the grid oracle
 noisy_tv: null # a screen in the lower right quarter: image, noise, or switched by an action, image_action, noise_action

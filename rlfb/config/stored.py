@@ -32,7 +32,13 @@ RESUME_MAY_CHANGE = (
 HOW_PEOPLE_ANSWER = tuple(f".teacher_kwargs.{key}" for key in ("wait", "patience", "host", "port", "url", "video_dir"))
 HOW_THE_GAME_IS_RUN = ("python", "step_timeout", "reset_timeout", "retries", "max_memory_gb")
 """Keys of real Minecraft and DeepMind Lab that do not change what happens in them."""
-FILE_PLACES = ("reward.path", "reward.fixed.path", "reward.model_dir", ".demonstrations")
+FILE_PLACES = (
+    "reward.path",
+    "reward.fixed.path",
+    "reward.episodic_curiosity.path",
+    "reward.model_dir",
+    ".demonstrations",
+)
 """A fixed reward model or the demonstrations may have moved; their reader checks that they are the same."""
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 LATER_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("init", "clip", "demonstrations", "n_episodes", "python", "sequence_length", "cell_size")),
-    **{"validation_seed": None},
+    **dict.fromkeys(("validation_seed",)),
     **{"action_scale": "auto", "n_demonstration_pairs": 200},
     **{"step_timeout": 60, "reset_timeout": 600, "retries": 3, "max_memory_gb": 6},
     **{"noisy_tv": None, "tv_pictures": 30, "tv_action": None, "episode_per_life": False, "press_fire": False},

@@ -76,7 +76,7 @@ class GymEnvs(Envs):
         return metrics | ({"coverage": float(len(self._visits.cells[row]))} if self._visits else {})
 
     def trace(self, row: int) -> dict[str, Any] | None:
-        return self._visits and self._visits.trace(row)
+        return self._visits.trace(row) if self._visits else None
 
     def render(self, row: int) -> np.ndarray:
         env = self.envs[row]

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from rlfb.envs.dmlab.published import ACTION_SETS, FRAMES_PER_SECOND
 from rlfb.envs.dmlab.settings import DMLabSettings
 from rlfb.envs.dmlab.worker import FRAME_SHAPE
-from rlfb.envs.minecraft.game.instance import Fault, Instance
+from rlfb.envs.hosted.instance import Fault, Instance
 from rlfb.errors import RlfbError
 from rlfb.protocols import FIRST_TRAINING_SEED
 
@@ -89,7 +89,7 @@ class Level(gymnasium.Env):
             return self._picture, 0.0, False, True, {"position": self._position}
         self._faults_in_a_row = 0
         self._frames_left -= self._settings.frame_skip
-        is_over = self._settings.ends_on_respawn and reply.get("map_age", np.inf) < self._map_age
+        is_over = self._settings.end_on_respawn and reply.get("map_age", np.inf) < self._map_age
         if "position" in reply and not is_over:  # the next start is no part of this episode
             self._look(reply)
         truncated = self._frames_left <= 0

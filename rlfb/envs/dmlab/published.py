@@ -55,48 +55,6 @@ SCENARIOS = {
     "norewardnofire": _GOALS._replace(has_reward=False, action_set="nofire"),
 }
 
-# Walls, the player's starts and the places for the goal.
-LAYOUTS = {
-    "vizdoom": (
-        "*******************",
-        "*****   *   ***   *",
-        "*****             *",
-        "*****   *   ***   *",
-        "****** *** ***** **",
-        "*   *   *   ***   *",
-        "*P          ***   *",
-        "*   *   *   ***   *",
-        "****** ********* **",
-        "****** *********G**",
-        "*****   ***********",
-        "*****   ***********",
-        "*****   ***********",
-        "****** ************",
-        "****** ************",
-        "******   **********",
-        "*******************",
-    ),
-    "fixed": (
-        "*****************",
-        "*       *PPG    *",
-        "* *** * *PPP*** *",
-        "* *GPP* *GGG PGP*",
-        "* *GPG* * ***PGP*",
-        "* *PGP*   ***PGG*",
-        "* *********** * *",
-        "*     *GPG*GGP  *",
-        "* *** *PPG*PGG* *",
-        "*PGP* *GPP PPP* *",
-        "*PPP* * *** *** *",
-        "*GGG*     *GPP* *",
-        "*** ***** *GGG* *",
-        "*GPG PPG   PPP* *",
-        "*PGP*GGP* ***** *",
-        "*GPP*GPP*       *",
-        "*****************",
-    ),
-}
-
 
 def mixer_seed(episode_seed: int) -> int:
     """The engine's `mixerSeed`, which gives training, the test set and validation levels of their own."""

@@ -5,19 +5,12 @@ import sys
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from rlfb.envs.dmlab import worker
-from rlfb.envs.dmlab.published import (
-    FRAMES_PER_SECOND,
-    LAYOUTS,
-    SCENARIOS,
-    ActionSet,
-    Scenario,
-    mixer_seed,
-)
-from rlfb.envs.minecraft.game.instance import Fault, Instance
-from rlfb.envs.minecraft.game.settings import Timeout, interpreter, interpreter_problems
+from rlfb.envs.dmlab.published import FRAMES_PER_SECOND, SCENARIOS, ActionSet, Scenario, mixer_seed
+from rlfb.envs.hosted.instance import Fault, Instance
+from rlfb.envs.hosted.settings import HostedSettings, interpreter_problems
 from rlfb.envs.noisy_tv import TVSettings
 from rlfb.errors import suggest
 from rlfb.registry import Text
@@ -27,11 +20,11 @@ HOW_TO_INSTALL = (
     "Build its wheel from github.com/google-deepmind/lab and pip install it, here or for another interpreter that "
     "you name with env.python. env=doom_mywayhome is a 3D maze that needs no building."
 )
-_MAZE_KEYS = ("maze_size", "room_count", "layout")
+_MAZE_KEYS = ("maze_size", "room_count")
 _OWN_OPTIONS = ("width", "height", "fps", "mixerSeed", "episodeLengthSeconds", "levelName")
 
 
-class DMLabSettings(TVSettings):
+class DMLabSettings(HostedSettings, TVSettings):
     scenario: Annotated[Text, Field(pattern=r"^[^\x00]+$")]
     action_set: ActionSet | None
     frame_size: tuple[Annotated[int, Field(ge=8, le=HEIGHT)], Annotated[int, Field(ge=8, le=WIDTH)]]
@@ -39,26 +32,17 @@ class DMLabSettings(TVSettings):
     episode_seconds: PositiveInt | None
     maze_size: Annotated[int, Field(ge=5)] | None
     room_count: PositiveInt | None
-    layout: Literal["vizdoom", "fixed"] | None
-    end_on_respawn: bool | None
+    end_on_respawn: bool
     options: dict[str, str | bool | int | float]
     cell_size: PositiveFloat
     renderer: Literal["software", "hardware"]
-    python: Annotated[Text, Field(min_length=1), AfterValidator(interpreter)] | None
-    step_timeout: Timeout
-    reset_timeout: Timeout
-    retries: NonNegativeInt
 
     @property
     def chosen(self) -> Scenario:
         """The scenario, with what the other keys change in it."""
         scenario = SCENARIOS.get(self.scenario, Scenario(self.scenario, options={"allowHoldOutLevels": "true"}))
-        seconds = self.episode_seconds or (60 if self.layout == "vizdoom" else scenario.seconds)
+        seconds = self.episode_seconds or scenario.seconds
         return scenario._replace(seconds=seconds, action_set=self.action_set or scenario.action_set)
-
-    @property
-    def ends_on_respawn(self) -> bool:
-        return self.layout == "vizdoom" if self.end_on_respawn is None else self.end_on_respawn
 
     def launch(self) -> Instance:
         return Instance(self.python or sys.executable, self.chosen.level, worker.__file__, worker.FRAME_SHAPE)
@@ -75,7 +59,6 @@ class DMLabSettings(TVSettings):
             "mazeHeight": self.maze_size,
             "mazeWidth": self.maze_size,
             "roomCount": self.room_count,
-            "overrideEntityLayer": self.layout and "\n".join(LAYOUTS[self.layout]),
             **scenario.options,
             **self.options,
         }
@@ -97,8 +80,6 @@ class DMLabSettings(TVSettings):
             most = SCENARIOS[self.scenario].seconds
             if self.episode_seconds and most and self.episode_seconds > most:
                 yield f"{at}.scenario={self.scenario} always ends after {most} seconds. Lower {at}.episode_seconds."
-        elif self.layout and (self.maze_size or self.room_count):
-            yield f"{at}.layout={self.layout} is one given maze. Leave out {at}.maze_size and {at}.room_count."
         for key in _OWN_OPTIONS:
             if key in self.options:
                 way_out = f" Use {at}.episode_seconds." if key == "episodeLengthSeconds" else ""

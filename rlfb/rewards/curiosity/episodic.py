@@ -24,6 +24,8 @@ class EpisodicCuriosity(Reward):
         self.senses = (CAMERA,) if settings.reads_camera(context.task) else ()
         if settings.path:
             self.network = load_reachability(settings.path).to(context.device)
+            if not (context.folder / FILE_NAME).exists():  # on resume, it holds what has been learned since
+                self.network.save(context.folder / FILE_NAME)
         else:
             options = settings.model_dump(include=set(NETWORK_KEYS))
             self.network = Reachability(to_json(settings.space(context.task)), **options).to(context.device)

@@ -56,10 +56,11 @@ class _Concatenated(nn.Sequential):
 
 
 def _encoder_of(leaf: Space, encoder: Encoder) -> tuple[nn.Module, int]:
-    if not spaces.is_image(leaf):
+    """For a space as a `View` gives it, where only images are uint8, with their channels first."""
+    if leaf.dtype != np.uint8:
         size = get_flattened_obs_dim(leaf)
         return nn.Sequential(nn.Flatten(), nn.BatchNorm1d(size), nn.Linear(size, HIDDEN_SIZE), nn.ReLU()), HIDDEN_SIZE
-    shape = spaces.image_shape(leaf)
+    shape = leaf.shape or ()
     if encoder == "resnet18":
         return resnet18(shape[0])
     plain, size = small_cnn(shape)

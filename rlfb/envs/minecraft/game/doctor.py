@@ -11,8 +11,9 @@ from contextlib import closing
 import numpy as np
 
 from rlfb import registry
-from rlfb.envs.minecraft.game.instance import Fault, Instance, environment_for
-from rlfb.envs.minecraft.game.settings import HOW_TO_INSTALL, interpreter, interpreter_problems
+from rlfb.envs.hosted.instance import Fault, environment_for
+from rlfb.envs.hosted.settings import interpreter, interpreter_problems
+from rlfb.envs.minecraft.game.settings import HOW_TO_INSTALL, launch
 from rlfb.envs.minecraft.game.tasks import FindCave
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.policies.vpt.actions import STILL
@@ -44,9 +45,9 @@ def _display() -> str:
 def _interpreter(python: str | None) -> str:
     if not python:
         raise RlfbError(f"Give env.python=PATH: an interpreter that has MineRL 1.0. {HOW_TO_INSTALL}")
-    for problem in interpreter_problems(python):
+    for problem in interpreter_problems(python, HOW_TO_INSTALL):
         raise RlfbError(problem)
-    instance = Instance(python, FindCave.env_id)
+    instance = launch(python, FindCave.env_id)
     try:
         instance.ask("about", {}, SECONDS_TO_ANSWER)
         return ", ".join([python, *(f"{name} {version}" for name, version in instance.reply().items())])

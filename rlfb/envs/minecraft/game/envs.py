@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import numpy as np
 
 from rlfb.data.history import FRAME
-from rlfb.envs.minecraft.game.instance import Fault, Instance, as_they_answer
+from rlfb.envs.hosted.instance import Fault, Instance, as_they_answer
 from rlfb.envs.minecraft.game.pictures import squeezed
-from rlfb.envs.minecraft.game.settings import HOW_TO_INSTALL, GameSettings
+from rlfb.envs.minecraft.game.settings import HOW_TO_INSTALL, GameSettings, launch
 from rlfb.errors import RlfbError
 from rlfb.policies.vpt.actions import to_minerl
 from rlfb.protocols import Envs, Metrics, Step
@@ -47,7 +47,7 @@ class GameEnvs(Envs):
             self._faults["memory_restarts"] += 1
             self.instances.pop(row).stop(SECONDS_TO_CLOSE)
         if row not in self.instances:
-            self.instances[row] = Instance(str(self.settings.python), self._env_id)
+            self.instances[row] = launch(str(self.settings.python), self._env_id)
             self._frames[row] = self.instances[row].frame
         self.instances[row].ask("reset", {"seed": seed}, self.settings.reset_timeout)
         return self.instances[row]

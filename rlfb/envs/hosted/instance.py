@@ -18,7 +18,6 @@ import numpy as np
 import psutil
 
 from rlfb.data.text import printable
-from rlfb.envs.minecraft.game.worker import FRAME_SHAPE
 
 _HERE = Path(__file__).parent
 _SHARED_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
@@ -42,9 +41,7 @@ def environment_for(python: str) -> dict[str, str]:
 class Instance:
     """Its files have no names, so none is left behind."""
 
-    def __init__(
-        self, python: str, env_id: str, script: Path | str = _HERE / "worker.py", shape: tuple[int, ...] = FRAME_SHAPE
-    ) -> None:
+    def __init__(self, python: str, env_id: str, script: str, shape: tuple[int, ...]) -> None:
         self.connection, theirs = Pipe()
         self.deadline = self._timeout = math.inf
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -97,7 +94,7 @@ class Instance:
         return 0
 
     def stop(self, grace: float = 0) -> None:
-        """MineRL gets so many seconds to close the game itself. Nothing of it is left when this returns."""
+        """The worker gets so many seconds to close its engine. Nothing of it is left when this returns."""
         self.connection.close()
         try:
             with suppress(subprocess.TimeoutExpired):

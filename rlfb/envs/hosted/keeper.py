@@ -25,7 +25,7 @@ def keep(python: str, script: str, connection: str, memory: str, env_id: str) ->
     # A scheduler sends it to every process of a job. The run then saves, and ends this one in good order.
     signal.signal(signal.SIGTERM, lambda *_: None)
     descriptors = int(connection), int(memory)
-    with tempfile.TemporaryDirectory(prefix="rlfb-minerl-") as folder:  # MineRL writes logs where it stands
+    with tempfile.TemporaryDirectory(prefix="rlfb-engine-") as folder:  # MineRL writes logs where it stands
         command = [python, script, connection, memory, env_id]
         worker = subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=folder, pass_fds=descriptors)
         os.close(descriptors[0])
