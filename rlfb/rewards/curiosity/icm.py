@@ -41,12 +41,15 @@ class ICMSettings(PredictionSettings):
 
 
 def _head(n_in: int, n_out: int) -> nn.Module:
-    layers = nn.Sequential(nn.Linear(n_in, HIDDEN_SIZE), nn.ReLU(), nn.Linear(HIDDEN_SIZE, n_out))
-    return initialized(layers, lambda weight: weight.copy_(HEAD_NORM * F.normalize(torch.randn_like(weight))))
+    return nn.Sequential(nn.Linear(n_in, HIDDEN_SIZE), nn.ReLU(), nn.Linear(HIDDEN_SIZE, n_out))
 
 
 class Dynamics(Predictor):
-    """Features that tell which action was taken (the inverse model), and their prediction (the forward model)."""
+    """Features that tell which action was taken (the inverse model), and their prediction (the forward model).
+
+    As part of the policy's loss it is as published. Its own optimiser takes far fewer steps, in which heads that
+    start near zero and an F that is summed over features would only shrink the features. So there it has neither.
+    """
 
     def __init__(self, inputs: Inputs, action_space: Any, settings: ICMSettings) -> None:
         super().__init__()
@@ -56,6 +59,10 @@ class Dynamics(Predictor):
         n_features, n_actions = self.encoder.size, spaces.flatdim(action_space)
         self.forward_model = _head(n_features + n_actions, n_features)
         self.inverse_model = _head(2 * n_features, n_actions)
+        self._forward_unit = 1 if settings.curiosity_loss_strength else n_features
+        if settings.curiosity_loss_strength:
+            for head in (self.forward_model, self.inverse_model):
+                initialized(head, lambda weight: weight.copy_(HEAD_NORM * F.normalize(torch.randn_like(weight))))
 
     def _encoded(self, batch: Transitions, n_envs: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """phi(obs), the action as one-hot or in -1..1, and phi(next_obs)."""
@@ -90,7 +97,8 @@ class Dynamics(Predictor):
         forward, inverse = (
             mean_over_outcomes(f(*encoded), batch) for f in (self._forward_errors, self._inverse_errors)
         )
-        return share * forward + (1 - share) * inverse, {"forward_loss": forward, "inverse_loss": inverse}
+        loss = share * forward / self._forward_unit + (1 - share) * inverse
+        return loss, {"forward_loss": forward, "inverse_loss": inverse}
 
     def forward(self, minibatch: Any) -> Tensor:
         """As an auxiliary loss of the policy's."""
