@@ -9,15 +9,19 @@ n_epochs: 10
 gamma: 0.99
 gae_lambda: 0.95
 clip_range: 0.2
+clip_schedule: constant # or linear: down to 0 over the run
+clip_value: false # the value loss is the larger of its own and that of a value kept within clip_range of the old one
+bootstrap_time_limit: true # false counts nothing after a time limit, as after a termination
 normalize_advantage: true
 normalize_value: false # standardise value targets; a VPT policy always does
 ent_coef: 0.0
 vf_coef: 0.5
 max_grad_norm: 0.5
+adam_epsilon: 1.0e-5
 target_kl: null
 kl_coef: 0.0 # weight of KL(start policy || policy)
 normalize_observations: false # by running mean and deviation; never images
-policy: standard # or vpt, or a registered one
+policy: standard # or OpenAI Baselines' cnn or mlp; vpt; or a registered one
 net_arch: [64, 64] # this and the next two are for the standard policy
 activation: tanh
 log_std_init: 0.0

@@ -50,6 +50,12 @@ class ActorCriticSettings(AlgoSettings):
         shape = getattr(self.policy_class(), "observation_shape", None)
         if shape not in (None, task.observation_space.shape):
             yield f"{at}.policy={self.policy} reads {shape} numbers, but this env shows {task.observation_space}."
+        misses_in = getattr(self.policy_class(), "misses_in", None)
+        if wanted := misses_in and misses_in(task.observation_space):
+            yield (
+                f"{at}.policy={self.policy} reads {wanted}, but this env shows {task.observation_space}. "
+                f"{at}.policy=standard reads anything."
+            )
 
     def unused(self, task: Task) -> dict[str, str]:
         takes = registry.get("policy", self.policy).schema.model_fields

@@ -1,7 +1,7 @@
 """PPO, with its own collector and update under Stable-Baselines3's training loop."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,88 +9,30 @@ import numpy as np
 import stable_baselines3
 import torch
 from gymnasium import spaces
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import explained_variance
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rlfb import registry
-from rlfb.algos.actor_critic import ActorCriticSettings
-from rlfb.algos.base import GAMMAS, AlgoContext, SB3Algorithm, Share
-from rlfb.algos.ppo_loss import advantages, clipped_objective, standardized
+from rlfb.algos.base import AlgoContext, SB3Algorithm
+from rlfb.algos.ppo_loss import advantages, clipped_objective, clipped_value_loss, standardized
+from rlfb.algos.ppo_settings import PPOSettings
 from rlfb.algos.sequences import Sequences
 from rlfb.algos.start_policy import StartPolicy
 from rlfb.data.history import SCORE, was_lost
 from rlfb.data.spaces import has_image, take
 from rlfb.data.transitions import Transitions
-from rlfb.errors import suggest
 from rlfb.policies.actor import ActorCritic, Encoded, State, select, state_on
+from rlfb.policies.baselines import MLPActor
 from rlfb.policies.distributions import Distribution
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.policies.standard import StandardActor
 from rlfb.policies.tracing import Traced
 from rlfb.policies.view import as_tensors
-from rlfb.policies.vpt.actor import ENCODER, HEADS, TRANSFORMER, VPTActor, reaches
-from rlfb.protocols import AUXILIARY_LOSSES, FEATURES, FROZEN_FEATURES, LOG_PROBABILITIES, REWARD_LEARNER
-from rlfb.registry import around
+from rlfb.policies.vpt.actor import HEADS, VPTActor
+from rlfb.protocols import FEATURES, FROZEN_FEATURES
 
 REPORTED = ("approx_kl", "clip_fraction", "policy_loss", "value_loss", "entropy")
-_VPT_LAYERS = (ENCODER, TRANSFORMER, *HEADS)
-
-
-class PPOSettings(ActorCriticSettings):
-    n_steps: PositiveInt
-    n_epochs: PositiveInt
-    gamma: Share
-    gae_lambda: Share
-    clip_range: PositiveFloat
-    normalize_advantage: bool
-    normalize_value: bool
-    ent_coef: NonNegativeFloat
-    vf_coef: NonNegativeFloat
-    target_kl: PositiveFloat | None
-    kl_coef: NonNegativeFloat
-    trainable: list[str] | None
-    sequence_length: PositiveInt | None
-
-    has_lstm: ClassVar[bool] = False
-
-    def provides(self) -> set[str]:
-        has_frozen_encoder = self.policy == "vpt" and not reaches(self.trainable, ENCODER)
-        offers = {FROZEN_FEATURES: has_frozen_encoder, LOG_PROBABILITIES: self.policy == "standard"}
-        return {REWARD_LEARNER, AUXILIARY_LOSSES, *filter(offers.get, offers)}
-
-    def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
-        return {"n_steps": self.n_steps * n_envs}
-
-    def search_space(self) -> dict[str, str]:
-        return super().search_space() | {
-            "n_steps": around(self.n_steps, 4),
-            "n_epochs": around(self.n_epochs, 2),
-            "gamma": GAMMAS,
-            "gae_lambda": "interval(0.8, 1.0)",
-            "clip_range": "interval(0.1, 0.4)",
-            "ent_coef": "choice(0.0, 0.001, 0.01, 0.03)",
-            **({"kl_coef": around(self.kl_coef, 10)} if self.kl_coef else {}),
-        }
-
-    def conflicts(self, at: str) -> Iterator[str]:
-        yield from super().conflicts(at)
-        if self.trainable is not None and self.policy != "vpt":
-            yield f"{at}.trainable has no effect with {at}.policy={self.policy}. Set it to null."
-        if self.trainable == []:
-            yield f"{at}.trainable is empty, so nothing would train. Choose from: {', '.join(_VPT_LAYERS)}."
-        for layer in self.trainable or ():
-            if not reaches(_VPT_LAYERS, layer):
-                yield f"{at}.trainable: {layer} is not a layer of VPT. {suggest(layer, _VPT_LAYERS)}"
-        policy = registry.COMPONENTS["policy"].get(self.policy)
-        if policy and ("lstm_hidden_size" in policy.schema.model_fields) != self.has_lstm:
-            has, algo = ("no", "ppo") if self.has_lstm else ("an", "recurrent_ppo")
-            yield f"{at}.policy={self.policy} has {has} LSTM. Choose another, or {at}={algo}."
-        trains_trunk = any(reaches(self.trainable, part) for part in (ENCODER, TRANSFORMER))
-        if self.sequence_length and not (trains_trunk or getattr(self.policy_class(), "trains_trunk", False)):
-            yield f"{at}.sequence_length has no effect unless layers with a memory train. Set it to null."
 
 
 class Rollout(NamedTuple):
@@ -118,6 +60,18 @@ class Minibatch(NamedTuple):
     features: Tensor | None
     """The encoder's output, if the trunk trains and has one."""
     rows: Tensor
+
+
+class Clipping(nn.Module):
+    """What the loss reads that changes with each rollout. It is in buffers, so that a traced update follows it."""
+
+    range: Tensor
+    old_values: Tensor
+
+    def __init__(self, n_steps: int) -> None:
+        super().__init__()
+        self.register_buffer("range", torch.zeros(()))
+        self.register_buffer("old_values", torch.zeros(n_steps))
 
 
 class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
@@ -157,6 +111,8 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
             longest = min(settings.sequence_length or settings.n_steps, settings.batch_size)
             self.sequences = Sequences(settings.n_steps, self.n_envs, longest, self.device)
         self._start = StartPolicy(self.agent) if settings.kl_coef or settings.weights else None
+        self._clipping = Clipping(settings.n_steps * self.n_envs).to(self.device)
+        self._read_by_update = nn.ModuleList([self.agent, self._clipping])
         self._loss_modules = nn.ModuleDict()
         self._make_optimizer()
         self._losses: dict[str, tuple[float, Callable[[Minibatch], Tensor]]] = {}
@@ -165,7 +121,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
 
     def _make_optimizer(self) -> None:
         parameters = [*self.agent.parameters(), *self._loss_modules.parameters()]
-        self.optimizer = FlatAdam(parameters, self.settings.max_grad_norm, eps=1e-5)
+        self.optimizer = FlatAdam(parameters, self.settings.max_grad_norm, eps=self.settings.adam_epsilon)
 
     def add_loss(self, name: str, weight: float, loss: Callable[[Minibatch], Tensor]) -> None:
         """Before training. With a weight of 0 the loss is only logged; else a module trains with the policy."""
@@ -227,7 +183,11 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         """A frozen trunk sees each frame once, and what it gives is kept for the update."""
         with torch.enable_grad():
             callback.on_rollout_start()
-        self._learning_rate = self.settings.learning_rate_at(1 - self.num_timesteps / self._total_timesteps)
+        remaining = 1 - self.num_timesteps / self._total_timesteps
+        self._learning_rate = self.settings.learning_rate_at(remaining)
+        if self.settings.clip_schedule == "linear":
+            self._clipping.range.fill_(self.settings.clip_range * remaining)
+            self.logger.record("train/clip_range", self._clipping.range.item())
         agent, steps, start_inputs = self.agent, [], []
         if self.sequences:
             self._encode_current(self._memory)  # the last update has changed the trunk
@@ -241,7 +201,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
             steps.append((inputs, actions, log_probs, values))
             extras = {FEATURES: features.cpu().numpy()} if self._records_features and features is not None else {}
             step = self.recorder.advance(agent.to_env(actions), extras)
-            if len(rows := np.flatnonzero(step.truncated)):
+            if self.settings.bootstrap_time_limit and len(rows := np.flatnonzero(step.truncated)):
                 last_obs = agent.view(take(step.next_obs, rows))
                 last = self._encode(last_obs, np.zeros(len(rows), bool), select(state, rows))
                 values_at_time_limit[t, rows] = self._values(last.inputs)
@@ -261,6 +221,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         self._places = np.stack(history.index(history.stop - self.n_steps))
         batch = history.at(*self._places)
         done = batch.done.reshape(shape)
+        self._clipping.old_values.copy_(raw_values)
         values = self.agent.value_as_return(raw_values).cpu().numpy().reshape(shape)
         next_values = np.where(done, at_time_limit, np.vstack([values[1:], self._values(self._current.inputs)]))
         rewards = batch.columns[SCORE].reshape(shape)
@@ -309,8 +270,13 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         distribution, values = self.agent(inputs)
         log_ratio = distribution.log_prob(batch.actions) - batch.log_probs
         advantage = standardized(batch.advantages) if settings.normalize_advantage else batch.advantages
-        policy_loss = clipped_objective(log_ratio, advantage, settings.clip_range)
-        terms = [(settings.vf_coef, F.mse_loss(values, batch.value_targets))]
+        clip_range = self._clipping.range if settings.clip_schedule == "linear" else settings.clip_range
+        policy_loss = clipped_objective(log_ratio, advantage, clip_range)
+        if settings.clip_value:
+            value_loss = clipped_value_loss(values, self._clipping.old_values[rows], batch.value_targets, clip_range)
+        else:
+            value_loss = F.mse_loss(values, batch.value_targets)
+        terms = [(settings.vf_coef, value_loss)]
         if settings.ent_coef or report:
             terms.append((-settings.ent_coef, distribution.entropy().mean()))
         minibatch = Minibatch(inputs, distribution, partial(self._transitions, rows), features, rows)
@@ -322,7 +288,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         if not report:
             return (gradient,)
         change = log_ratio.expm1()
-        diagnostics = (change - log_ratio).mean(), (change.abs() > settings.clip_range).float().mean()
+        diagnostics = (change - log_ratio).mean(), (change.abs() > clip_range).float().mean()
         return gradient, torch.stack([*diagnostics, policy_loss, *(term for _, term in terms)]).detach()
 
     def _transitions(self, rows: Tensor) -> Transitions:
@@ -354,8 +320,9 @@ class PPO(PPOCore, stable_baselines3.PPO):
     stock = stable_baselines3.PPO
 
     def _trace(self) -> None:
-        if type(self) is PPO and type(self.agent) is StandardActor:
-            self._sample, *self._gradient = (Traced(part, self.agent) for part in (self._sample, *self._gradient))
+        if type(self) is PPO and type(self.agent) in (StandardActor, MLPActor):
+            self._sample = Traced(self._sample, self.agent)
+            self._gradient = [Traced(part, self._read_by_update) for part in self._gradient]
 
 
 def _concatenate(batches: tuple[Any, ...]) -> Any:

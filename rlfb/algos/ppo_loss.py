@@ -19,10 +19,16 @@ def advantages(
     return estimates
 
 
-def clipped_objective(log_ratio: Tensor, advantage: Tensor, clip_range: float) -> Tensor:
+def clipped_objective(log_ratio: Tensor, advantage: Tensor, clip_range: float | Tensor) -> Tensor:
     """-mean(min(r A, clip(r, 1 - c, 1 + c) A)), where r is the new probability of an action over its old one."""
     ratio = log_ratio.exp()
     return -torch.min(ratio * advantage, ratio.clamp(1 - clip_range, 1 + clip_range) * advantage).mean()
+
+
+def clipped_value_loss(values: Tensor, old_values: Tensor, targets: Tensor, clip_range: float | Tensor) -> Tensor:
+    """mean(max((v - t)^2, (clip(v, old - c, old + c) - t)^2)), as in OpenAI Baselines. SB3's has no max."""
+    clipped = values.clamp(old_values - clip_range, old_values + clip_range)
+    return torch.max((values - targets).square(), (clipped - targets).square()).mean()
 
 
 def standardized(values: Tensor) -> Tensor:

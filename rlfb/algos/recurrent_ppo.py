@@ -11,11 +11,12 @@ from torch import Tensor
 
 from rlfb.algos.base import AlgoContext
 from rlfb.algos.grounding import Grounding
-from rlfb.algos.ppo import N_COLUMNS, PPOCore, PPOSettings
+from rlfb.algos.ppo import N_COLUMNS, PPOCore
+from rlfb.algos.ppo_settings import PPOSettings
 from rlfb.policies.actor import Encoded, State
 from rlfb.policies.board import BoardActor
 from rlfb.policies.lstm import most_wipes
-from rlfb.policies.recurrent import LSTMState, RecurrentActor
+from rlfb.policies.recurrent import LSTMForm, LSTMState, RecurrentActor
 from rlfb.policies.tracing import Traced
 from rlfb.protocols import GROUNDING_LOSS, GROUNDING_TARGETS, TARGETS, Task
 from rlfb.registry import around
@@ -26,6 +27,7 @@ class RecurrentPPOSettings(PPOSettings):
     n_lstm_layers: int = Field(ge=1, le=64)
     enable_critic_lstm: bool
     shared_lstm: bool
+    lstm_form: LSTMForm
     aux_coef: NonNegativeFloat
     aux_batch_size: PositiveInt
     # VPT's, which has a memory of its own under algo=ppo.
@@ -51,11 +53,22 @@ class RecurrentPPOSettings(PPOSettings):
         }
 
     def unused(self, task: Task) -> dict[str, str]:
-        return super().unused(task) | ({} if self.aux_coef else {"aux_batch_size": "aux_coef is 0"})
+        unused = super().unused(task) | ({} if self.aux_coef else {"aux_batch_size": "aux_coef is 0"})
+        if self._has_one_lstm:
+            unused |= dict.fromkeys(("enable_critic_lstm", "shared_lstm"), "both heads read and train one LSTM")
+        if self.policy == "lnlstm":
+            unused |= dict.fromkeys(("n_lstm_layers", "lstm_form"), "the lnlstm policy has no such setting")
+        return unused
+
+    @property
+    def _has_one_lstm(self) -> bool:
+        return self.lstm_form == "baselines" or self.policy == "lnlstm"
 
     def conflicts(self, at: str) -> Iterator[str]:
         yield from super().conflicts(at)
-        if self.shared_lstm and self.enable_critic_lstm:
+        if self.policy == "lnlstm" and self.n_lstm_layers > 1:
+            yield f"{at}.policy=lnlstm has one layer. Set {at}.n_lstm_layers=1, or {at}.policy=lstm."
+        if self.shared_lstm and self.enable_critic_lstm and not self._has_one_lstm:
             yield f"{at}.shared_lstm=true gives the critic the actor's LSTM. Set {at}.enable_critic_lstm=false too."
 
 
@@ -87,5 +100,6 @@ class RecurrentPPO(PPOCore, sb3_contrib.RecurrentPPO):
         sample = Traced(lambda policy, value: self.sample({"policy": policy, "value": value}), agent)
         self._encode, self._sample = encode, lambda inputs: sample(inputs["policy"], inputs["value"])
         self._gradient = [
-            Traced(part, agent, lambda _, *columns: most_wipes(columns[N_COLUMNS])) for part in self._gradient
+            Traced(part, self._read_by_update, lambda _, *columns: most_wipes(columns[N_COLUMNS]))
+            for part in self._gradient
         ]

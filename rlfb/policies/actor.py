@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -93,6 +94,11 @@ class ActorCritic(Actor):
     """The only one that it can read, if it is made for one task."""
     trains_trunk = False
     """Whether `encode` has weights that train, so that an update must `replay` it."""
+
+    @staticmethod
+    def misses_in(space: gymnasium.Space) -> str | None:
+        """What it would need to read instead, if it cannot read such observations."""
+        return None
 
     def encode(self, obs: Any, first: Tensor, state: State) -> Encoded:
         """Run the trunk over B sequences of T steps: `obs` is [B * T, ...] as viewed, and `first` is [B, T]."""

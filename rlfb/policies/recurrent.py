@@ -1,11 +1,11 @@
 """sb3-contrib's LSTM actor-critic networks."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import sb3_contrib
 import torch
 from pydantic import PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlfb.policies.actor import Encoded, State
 from rlfb.policies.distributions import Distribution
@@ -13,6 +13,14 @@ from rlfb.policies.lstm import run_lstm
 from rlfb.policies.sb3 import Activation
 from rlfb.policies.standard import StandardActor
 from rlfb.policies.view import View
+
+LSTMForm = Literal["sb3", "baselines"]
+
+
+def initialize_as_baselines(module: nn.Module) -> None:
+    """Orthogonal weights of gain 1, and no biases, not even the forget gate's."""
+    for parameter in module.parameters():
+        (nn.init.orthogonal_ if parameter.ndim > 1 else nn.init.zeros_)(parameter)
 
 
 class LSTMState(NamedTuple):
@@ -31,7 +39,7 @@ class _Stock(sb3_contrib.RecurrentPPO):
 
 
 class RecurrentActor(StandardActor):
-    """Its trunk is the features extractor and the LSTMs."""
+    """Its trunk is the features extractor and the LSTMs. In Baselines' form, both heads read and train one LSTM."""
 
     stock = _Stock  # type: ignore[assignment]
     trains_trunk = True
@@ -48,7 +56,9 @@ class RecurrentActor(StandardActor):
         n_lstm_layers: PositiveInt = 1,
         enable_critic_lstm: bool = True,
         shared_lstm: bool = False,
+        lstm_form: LSTMForm = "sb3",
     ) -> None:
+        self._is_joint = lstm_form == "baselines"
         super().__init__(
             context,
             net_arch,
@@ -57,23 +67,30 @@ class RecurrentActor(StandardActor):
             normalize_value,
             lstm_hidden_size=lstm_hidden_size,
             n_lstm_layers=n_lstm_layers,
-            enable_critic_lstm=enable_critic_lstm,
-            shared_lstm=shared_lstm,
+            enable_critic_lstm=enable_critic_lstm and not self._is_joint,
+            shared_lstm=shared_lstm or self._is_joint,
             **self.extractor_options,
         )
+        if self._is_joint:
+            initialize_as_baselines(nn.ModuleList([self.network.lstm_actor, self.network.action_net]))
         self._lstms = [lstm for lstm in (self.network.lstm_actor, self.network.lstm_critic) if lstm is not None]
         self._state_shape = len(self._lstms), n_lstm_layers, lstm_hidden_size
+
+    def _run(self, lstm: Any, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return run_lstm(lstm, *inputs)
 
     def encode(self, obs: Any, first: Tensor, state: State) -> Encoded:
         network = self.network
         features = network.extract_features(obs)
         hidden, cell = features.new_zeros(2, len(first), *self._state_shape) if state is None else state
         outputs, hiddens, cells = zip(
-            *(run_lstm(lstm, features, first, hidden[:, i], cell[:, i]) for i, lstm in enumerate(self._lstms)),
+            *(self._run(lstm, features, first, hidden[:, i], cell[:, i]) for i, lstm in enumerate(self._lstms)),
             strict=True,
         )
         if network.critic is not None:
             for_value = network.critic(features)
+        elif self._is_joint:
+            for_value = outputs[0]
         else:
             for_value = outputs[0].detach() if network.shared_lstm else outputs[1]
         return Encoded(

@@ -74,7 +74,7 @@ class SB3Actor(Actor):
         self.alias = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "CnnPolicy" if images else "MlpPolicy"
         self.options = {"net_arch": net_arch, "activation_fn": ACTIVATIONS[activation], **options}
         if any(min(shape[1:]) < NATURE_CNN_MIN_SIDE for shape in images):
-            self.options["features_extractor_class"] = SmallImageExtractor
+            self.options.setdefault("features_extractor_class", SmallImageExtractor)
         self.network: Any = self.stock.policy_aliases[self.alias](
             space, context.action_space, lambda _: 0.0, **self.options
         )
