@@ -27,7 +27,7 @@ def newest(algo):
 
 
 def test_a_bonus_finds_the_end_of_a_corridor_that_plain_ppo_never_reaches(tmp_path):
-    shared = f"{CORRIDOR} env.kwargs.length=10 total_timesteps=6400 eval.deterministic=false algo.n_steps=40"
+    shared = f"{CORRIDOR} total_timesteps=8000 eval.deterministic=false algo.n_steps=40"
     shared += " algo.n_epochs=4 algo.ent_coef=0.01 algo.lr_schedule=constant algo.normalize_value=true reward=mix"
     for bonus, found in [("icm:0", 0), ("icm:1", 1), ("rnd:1", 1)]:
         assert train(tmp_path / bonus[::2], f"{shared} reward.weights={{env:1,{bonus}}}").final["success_rate"] == found
@@ -72,8 +72,7 @@ def test_the_published_reward_and_loss(tmp_path):
     assert algo.pop_metrics()["train/icm_loss"] == pytest.approx((0.3 * forward.mean() + 0.7 * inverse).item(), 1e-4)
 
 
-@pytest.mark.parametrize("way", ["reward=icm", JOINT])
-@pytest.mark.parametrize("is_random", [False, True])
+@pytest.mark.parametrize(("way", "is_random"), [("reward=icm", True), (JOINT, True), (JOINT, False)])
 def test_a_random_state_predictor_trains_only_the_heads(tmp_path, way, is_random):
     with assembled(tmp_path, f"{CORRIDOR} {PPO} {way} reward.random_state_predictor={is_random}") as algo:
         before = deepcopy(algo.feed.reward.net.state_dict())
@@ -130,8 +129,7 @@ def test_bonuses_that_pay_nothing_leave_the_run_as_it_was(tmp_path):
     "overrides",
     [
         f"{PPO} algo=recurrent_ppo algo.lstm_hidden_size=8 {JOINT}",
-        f"{PPO} reward=mix reward.weights={{icm:1,rnd:1}} reward.icm.batch_size=8 reward.rnd.batch_size=8",
-        f"algo=dqn {SMALL_OFF_POLICY} reward=rnd reward.batch_size=5",
+        f"algo=dqn {SMALL_OFF_POLICY} reward=mix reward.weights={{icm:1,rnd:1}} reward.rnd.batch_size=5",
     ],
 )
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, overrides):

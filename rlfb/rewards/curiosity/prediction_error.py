@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rlfb.data.history import History, was_lost
 from rlfb.data.transitions import Transitions
 from rlfb.policies.optimizer import FlatAdam
-from rlfb.protocols import REWARD_LEARNER, Metrics, Reward, RunContext
+from rlfb.protocols import REWARD_LEARNER, Metrics, Reward, RunContext, Watcher
 from rlfb.registry import Settings, around
 from rlfb.rewards.curiosity.prediction_encoder import Inputs
 
@@ -93,6 +93,9 @@ class PredictionError(Reward):
     def score(self, batch: Transitions) -> np.ndarray:
         stored = batch.columns.get(self._column)
         return self._bonus(self._errors(batch)) if stored is None else stored
+
+    def watcher(self) -> Watcher | None:
+        return self.score if self._seen_until else None
 
     def update(self, history: History) -> Metrics:
         settings, before, steps = self._settings, self._seen_until * history.n_envs, history.stop * history.n_envs
