@@ -1,7 +1,5 @@
 """OpenAI Baselines' policies and PPO options, and the curiosity work's published values."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import stable_baselines3
@@ -139,7 +137,7 @@ def test_what_cannot_work_is_refused(overrides, message):
         resolve(overrides.split())
 
 
-LAB, EC = f"env=dmlab env.python={Path(__file__).with_name('stand_in') / 'lab' / 'python'}", "episodic_curiosity"
+LAB, EC = "env=dmlab", "episodic_curiosity"
 GOAL_AND = f"{LAB} reward=mix reward.weights.env=1 reward.weights"
 
 
@@ -166,6 +164,7 @@ GOAL_AND = f"{LAB} reward=mix reward.weights.env=1 reward.weights"
 )
 def test_the_published_table(monkeypatch, overrides, entropy, rate, others):
     monkeypatch.setattr("rlfb.rewards.curiosity.settings.n_bytes", lambda _: 0)  # whatever this machine's memory
+    monkeypatch.setattr("rlfb.envs.dmlab.settings.DMLabSettings.mismatches", lambda *_: ())  # and with no engine
     values = flatten(resolve(["hyperparams=original", *overrides.split()]).config.model_dump())
     wanted = {"algo.ent_coef": entropy, "algo.learning_rate": rate, "algo.batch_size": 768, "n_envs": 12} | others
     assert {key: values[key] for key in wanted} == wanted

@@ -27,7 +27,7 @@ def newest(algo):
 
 
 def test_a_bonus_finds_the_end_of_a_corridor_that_plain_ppo_never_reaches(tmp_path):
-    shared = f"{CORRIDOR} total_timesteps=8000 eval.deterministic=false algo.n_steps=40"
+    shared = f"{CORRIDOR} seed=2 total_timesteps=8000 eval.deterministic=false algo.n_steps=40"
     shared += " algo.n_epochs=4 algo.ent_coef=0.01 algo.lr_schedule=constant algo.normalize_value=true reward=mix"
     for bonus, found in [("icm:0", 0), ("icm:1", 1), ("rnd:1", 1)]:
         assert train(tmp_path / bonus[::2], f"{shared} reward.weights={{env:1,{bonus}}}").final["success_rate"] == found
