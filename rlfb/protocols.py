@@ -207,6 +207,8 @@ class Agent(Protocol):
     """What a reward may ask of the algorithm."""
 
     gamma: float
+    replays: bool
+    """Whether it learns from old steps."""
 
     def frozen_encoder(self) -> torch.nn.Module:
         """The image encoder whose output is recorded as the `FEATURES` extra. Needs `FROZEN_FEATURES`."""

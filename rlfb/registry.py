@@ -209,6 +209,9 @@ _BUILT_IN = {
         "grid_oracle": ("rewards.curiosity.oracle:GridOracle", "1 for each new cell, from the true position"),
         "fixed": ("rewards.fixed:FixedReward", "A stored reward model that does not change"),
         "balanced": ("rewards.balanced:Balanced", "The env's reward, balanced against a condition's reward model"),
+        "icm": ("rewards.curiosity.icm:ICM", "A bonus for steps whose outcome is mispredicted"),
+        "rnd": ("rewards.curiosity.rnd:RND", "A bonus for unfamiliar observations (random network distillation)"),
+        "none": ("rewards.none:NoReward", "Zero on every step: the control for a bonus"),
         "mix": ("rewards.mix:Mix", "A weighted sum of other rewards"),
     },
     "teacher": {
@@ -240,7 +243,10 @@ _BUILT_IN = {
     "policy": {
         "standard": ("policies.standard:StandardActor", "Stable-Baselines3's MLP, CNN or multi-input actor-critic"),
         "lstm": ("policies.recurrent:RecurrentActor", "sb3-contrib's MLP, CNN or multi-input LSTM actor-critic"),
-        "board_lstm": ("policies.board:BoardActor", "The same, on the tile task's published board encoder"),
+        "cnn": ("policies.baselines:CNNActor", "OpenAI Baselines': linear heads on the Nature CNN"),
+        "mlp": ("policies.baselines:MLPActor", "OpenAI Baselines': two 64-64 tanh networks on the flat observation"),
+        "lnlstm": ("policies.baselines:LayerNormActor", "OpenAI Baselines': linear heads on an LSTM with layer norms"),
+        "board_lstm": ("policies.board:BoardActor", "The lstm policy, on the tile task's published board encoder"),
         "vpt": ("policies.vpt.actor:VPTActor", "OpenAI's VPT network"),
         "sac": ("policies.off_policy:SACActor", "The policy of algo=sac"),
         "td3": ("policies.off_policy:TD3Actor", "The policy of algo=td3"),

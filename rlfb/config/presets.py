@@ -11,7 +11,10 @@ from rlfb.errors import ConfigError, suggest
 from rlfb.protocols import CONTINUOUS, DISCRETE, GROUNDING_TARGETS, IMAGES, Task
 from rlfb.registry import CONF_DIR
 
-FACTS = ("env", "env.id", "backend", "actions", "observations", "targets", "algo", "reward", "teacher")
+REWARD_FACTS = ("teacher", "training")
+"""Keys of the reward, or of any part of a mix."""
+_ENV_FACTS = ("env", "env.id", "env.scenario", "backend", "actions", "observations", "targets")
+FACTS = (*_ENV_FACTS, "algo", "policy", "reward", *REWARD_FACTS)
 Facts = dict[str, list[str]]
 
 

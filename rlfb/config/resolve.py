@@ -220,7 +220,9 @@ class _Resolution:
         facts = {"env": [env["name"]], "env.id": [str(env.get("id"))], "reward": [reward["name"]]}
         if reward["name"] == "mix" and isinstance(weights := reward.get("weights"), dict):
             facts["reward"] += [name for name, weight in weights.items() if weight]
-        facts["teacher"] = [str(value) for key, value in flatten(reward).items() if key.rpartition(".")[2] == "teacher"]
+        for fact in presets.REWARD_FACTS:
+            facts[fact] = [str(value) for key, value in flatten(reward).items() if key.rpartition(".")[2] == fact]
+        facts |= {"env.scenario": [str(env.get("scenario"))], "policy": [str(OmegaConf.select(probe, "algo.policy"))]}
         with suppress(ConfigError, ValidationError):
             facts |= presets.task_facts(build_task(env))
         return facts
@@ -267,7 +269,8 @@ class _Resolution:
         algo = chosen.algo or presets.preferred_algo(layers())
         if not chosen.algo and "backend" not in facts and "algo" in probe:
             # Without the env there is no telling, so validation should judge these keys by the algorithm they suit.
-            algo = max(registry.COMPONENTS["algo"].values(), key=lambda c: len(c.defaults.keys() & probe.algo)).name
+            suits = {c.name: len(c.defaults.keys() & probe.algo) for c in registry.COMPONENTS["algo"].values()}
+            algo = max([algo, *suits], key=lambda name: suits.get(name, 0))
         facts["algo"] = [probe.algo.name if chosen.algo else algo]
         if "backend" in facts and files[-1].get("presets") and not any(presets.matching(files[-1], facts)):
             raise ConfigError(

@@ -7,6 +7,8 @@ LATER_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("init", "clip", "demonstrations", "n_episodes", "python", "sequence_length", "cell_size")),
     **dict.fromkeys(("validation_seed",)),
     **{"action_scale": "auto", "n_demonstration_pairs": 200},
+    **{"clip_schedule": "constant", "clip_value": False, "bootstrap_time_limit": True},
+    **{"adam_epsilon": 1e-5, "lstm_form": "sb3"},
     **{"step_timeout": 60, "reset_timeout": 600, "retries": 3, "max_memory_gb": 6},
     **{"noisy_tv": None, "tv_pictures": 30, "tv_action": None, "episode_per_life": False, "press_fire": False},
 }

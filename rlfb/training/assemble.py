@@ -15,19 +15,14 @@ from rlfb.algos.feed import Feed
 from rlfb.algos.recorder import Recorder
 from rlfb.config.validate import Checked
 from rlfb.data.history import History
-from rlfb.data.transitions import Transitions
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor
 from rlfb.policies.view import View
 from rlfb.protocols import Envs, Host, Player, Reward, RunContext, Task
+from rlfb.rewards.none import NoReward
 from rlfb.training import machine, randomness
 from rlfb.training.init_policy import start_from
 from rlfb.training.stored import PolicyPlayer, actor_of, check_spaces
-
-
-class _Unrewarded(Reward):
-    def score(self, batch: Transitions) -> np.ndarray:
-        return np.zeros(len(batch))
 
 
 def played(
@@ -36,7 +31,7 @@ def played(
     rng, history = np.random.default_rng([seed, 7]), History(n_envs, n_steps)
     with closing(task.make(n_envs)) as envs:
         recorder = Recorder(envs, n_envs, View(task.observation_space, task.action_space, False), rng)
-        recorder.feed, player = Feed(task, history, _Unrewarded(), 0.0, False), make_player(envs, rng)
+        recorder.feed, player = Feed(task, history, NoReward(), 0.0, False), make_player(envs, rng)
         recorder.reset()
         for _ in range(n_steps):
             recorder.advance(player(recorder.obs, recorder.first))
