@@ -24,9 +24,7 @@ from rlfb.rewards.curiosity.pairs import draw_pairs
 from rlfb.rewards.curiosity.reachability import FILE_NAME, KIND, Reachability, load_reachability
 from rlfb.training.run import _Run
 
-CORRIDOR = (
-    "env.id=toy_envs:Corridor-v0 env.cell_size=1 n_envs=4 algo.n_steps=30 algo.n_epochs=2 eval.deterministic=false"
-)
+HALLWAY = "env.id=toy_envs:Hallway-v0 env.cell_size=1 n_envs=4 algo.n_steps=30 algo.n_epochs=2 eval.deterministic=false"
 EC = "reward=episodic_curiosity reward.warmup_steps=240 reward.buffer_steps=240 reward.epochs=1"
 SAMPLE = Path(__file__).with_name("samples") / "v1_reachability.safetensors"
 SEEDS = st.integers(0, 2**32 - 1)
@@ -139,8 +137,8 @@ def test_the_published_network_has_the_published_size():
     assert network.embed({"obs": np.zeros((1, 120, 160, 3), np.uint8)}).shape == (1, 512)
 
 
-def test_curiosity_alone_walks_down_the_corridor(tmp_path):
-    common = f"{CORRIDOR} n_envs=16 total_timesteps=14400 algo.learning_rate=0.01 algo.gamma=0.9"
+def test_curiosity_alone_walks_down_the_hallway(tmp_path):
+    common = f"{HALLWAY} n_envs=16 total_timesteps=14400 algo.learning_rate=0.01 algo.gamma=0.9"
     common += " algo.normalize_observations=true algo.net_arch=[16]"
     curious = "reward=episodic_curiosity reward.warmup_steps=960 reward.buffer_steps=1920 reward.epochs=3"
     assert train(tmp_path / "curious", f"{common} {curious}").final["coverage"] > 30
@@ -156,7 +154,7 @@ def test_cells_are_equally_wide_on_both_sides_of_an_axis():
 
 def test_rewards_sense_an_episodes_own_last_position_and_frame(tmp_path):
     mix = "reward=mix reward.weights={grid_oracle:1,episodic_curiosity:1}"
-    with assembled(tmp_path, f"{CORRIDOR} n_envs=1 env.max_episode_steps=2 {mix}") as algo:
+    with assembled(tmp_path, f"{HALLWAY} n_envs=1 env.max_episode_steps=2 {mix}") as algo:
         steps = [algo.recorder.advance(np.array([0])) for _ in range(4)]
         stored = algo.feed.history.at(*algo.feed.history.index(0))
     assert [[seen[0, 0] for seen in step.sensed("position")] for step in steps] == [[0, 1], [1, 2]] * 2
@@ -167,10 +165,10 @@ def test_rewards_sense_an_episodes_own_last_position_and_frame(tmp_path):
 
 @pytest.mark.parametrize("training", ["online", "offline"])
 def test_the_network_trains_on_its_schedule_and_other_runs_can_use_it(tmp_path, training):
-    first = train(tmp_path / "a", f"{CORRIDOR} {EC} reward.training={training} total_timesteps=840").path
+    first = train(tmp_path / "a", f"{HALLWAY} {EC} reward.training={training} total_timesteps=840").path
     assert list(metrics(first, "curiosity/loss")) == {"online": [240, 480, 720], "offline": [240]}[training]
     assert [bool(paid) for paid in metrics(first, "rollout/training_return").values()] == [False, True, True]
-    again = f"{CORRIDOR} {EC} reward.training={training} reward.path={first} total_timesteps=240"
+    again = f"{HALLWAY} {EC} reward.training={training} reward.path={first} total_timesteps=240"
     second = train(tmp_path / "b", again).path
     assert all(metrics(second, "rollout/training_return").values())
     is_same = same_weights(load_reachability(first).state_dict(), load_reachability(second).state_dict())
@@ -215,7 +213,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
 
 
 def test_videos_plot_the_bonus_and_watching_changes_nothing(tmp_path):
-    base = f"{CORRIDOR} {EC} total_timesteps=480"
+    base = f"{HALLWAY} {EC} total_timesteps=480"
     watching = "video.n_episodes=2 video.every=360 video.max_steps=9 eval.every=120 eval.validation_seed=1"
     watched = train(tmp_path / "runs" / "a", f"{base} {watching}").path
     assert same_weights(weights(watched), weights(train(tmp_path / "b", base).path))
@@ -244,11 +242,11 @@ def test_the_best_checkpoint_is_chosen_on_validation_episodes(tmp_path):
         ("env.id=CartPole-v1 env.cell_size=1", r'info\["position"\]'),
         (f"env.id=CartPole-v1 {EC} reward.source=camera", "a camera"),
         (f"env.id=CartPole-v1 {EC} reward.path={SAMPLE}", "that network reads"),
-        (f"{CORRIDOR} {EC} reward.path=nowhere", "does not exist"),
-        (f"{CORRIDOR} {EC} reward.gap=2", "both near and far"),
-        (f"{CORRIDOR} {EC} reward.buffer_steps=100000000000", "GiB of frames"),
-        (f"{CORRIDOR} {EC} reward.pairs=disjoint env.max_episode_steps=20", "longest episode in its buffer has 20"),
-        (f"{CORRIDOR} {EC} total_timesteps=120", "never became ready"),
+        (f"{HALLWAY} {EC} reward.path=nowhere", "does not exist"),
+        (f"{HALLWAY} {EC} reward.gap=2", "both near and far"),
+        (f"{HALLWAY} {EC} reward.buffer_steps=100000000000", "GiB of frames"),
+        (f"{HALLWAY} {EC} reward.pairs=disjoint env.max_episode_steps=20", "longest episode in its buffer has 20"),
+        (f"{HALLWAY} {EC} total_timesteps=120", "never became ready"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(tmp_path, overrides, message):

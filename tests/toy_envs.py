@@ -145,7 +145,7 @@ class Dial(gymnasium.Env):
         return np.float32([0]), np.nan if fault == "no_number" else -abs(self.x - 0.3), False, False, {}
 
 
-class Corridor(gymnasium.Env):
+class Hallway(gymnasium.Env):
     """A walk of one unit a step, from the wall at 0, that pays nothing. At 10, forward and back swap."""
 
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
@@ -178,4 +178,4 @@ gymnasium.register("Recall-v0", Recall, disable_env_checker=True)
 gymnasium.register("Swing-v0", "gymnasium.envs.classic_control:PendulumEnv", max_episode_steps=7)
 gymnasium.register("Clock-v0", Clock, max_episode_steps=5)
 gymnasium.register("Endless-v0", Clock)
-gymnasium.register("Corridor-v0", Corridor, max_episode_steps=60, disable_env_checker=True)
+gymnasium.register("Hallway-v0", Hallway, max_episode_steps=60, disable_env_checker=True)

@@ -1,6 +1,6 @@
 # A bonus for reaching what is many steps away from all that the episode remembers. Steps are env steps.
 name: episodic_curiosity
-scale: 1.0 # the bonus is scale * (0.5 + additive - similarity)
+scale: 0.03 # the bonus is scale * (0.5 + additive - similarity)
 additive: 0.5 # 0.5 never pays for ending an episode; 0 is for episodes of fixed length
 
 memory_size: 200

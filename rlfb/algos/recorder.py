@@ -55,8 +55,9 @@ class Recorder(VecEnv):
     def advance(self, actions: np.ndarray, extras: Mapping[str, np.ndarray] | None = None) -> Transitions:
         """Take one step in every env, with the env's own actions, and restart the episodes that end."""
         extras = {**self.envs.extras(self._rows), **(extras or {})}
-        sensed_before, sensed = {name: self._sense_start(name) for name in self.feed.reward.senses}, {}
+        sensed_before = {name: self._sense_start(name) for name in self.feed.reward.senses}
         outcome = self.envs.step(self._rows, actions)
+        sensed: dict[str, np.ndarray] = {}
         for name, before in sensed_before.items():
             self._sensed[name] = self.envs.sense(name, self._rows)
             sensed |= sensed_columns(name, before, self._sensed[name])

@@ -90,8 +90,9 @@ class Shrunk(gymnasium.ObservationWrapper):
 
     def __init__(self, env: gymnasium.Env, size: tuple[int, int]) -> None:
         super().__init__(env)
-        self.camera_space: Any = env.observation_space
-        self.observation_space = spaces.Box(0, 255, (*size, self.camera_space.shape[2]), np.uint8)
+        self.camera_space = env.observation_space
+        shrunk: spaces.Space = spaces.Box(0, 255, (*size, *(self.camera_space.shape or ())[2:]), np.uint8)
+        self.observation_space = shrunk
         self._size = size[::-1]
 
     def observation(self, observation: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ from rlfb.data.spaces import to_json
 from rlfb.data.transitions import Transitions, obs_columns
 from rlfb.protocols import CAMERA, Metrics, Reward, RunContext, Watcher
 from rlfb.rewards.curiosity.bonus import EpisodicBonus
-from rlfb.rewards.curiosity.reachability import FILE_NAME, Reachability, load_reachability
-from rlfb.rewards.curiosity.settings import NETWORK_KEYS, CuriositySettings
+from rlfb.rewards.curiosity.reachability import FILE_NAME, Frames, Reachability, load_reachability
+from rlfb.rewards.curiosity.settings import CuriositySettings
 from rlfb.rewards.curiosity.training import Trainer
 
 COLUMN = "episodic_curiosity"
@@ -27,8 +27,8 @@ class EpisodicCuriosity(Reward):
             if not (context.folder / FILE_NAME).exists():  # on resume, it holds what has been learned since
                 self.network.save(context.folder / FILE_NAME)
         else:
-            options = settings.model_dump(include=set(NETWORK_KEYS))
-            self.network = Reachability(to_json(settings.space(context.task)), **options).to(context.device)
+            space = to_json(settings.space(context.task))
+            self.network = Reachability(space, **settings.architecture()).to(context.device)
         is_online = settings.training == "online"
         self._trainer = Trainer(self.network, settings, context.n_envs, context.seed) if settings.trains else None
         self._bonus = EpisodicBonus(self.network, settings, context.n_envs, context.seed, keeps_frames=is_online)
@@ -41,10 +41,10 @@ class EpisodicCuriosity(Reward):
         if is_paying and not is_online:
             self._trainer = None
 
-    def _frames(self, step: Transitions) -> list[dict[str, np.ndarray]]:
+    def _frames(self, step: Transitions) -> tuple[Frames, Frames]:
         """Before and after."""
-        both = step.sensed(CAMERA) if self.senses else (step.obs, step.next_obs)
-        return [obs_columns("obs", frames) for frames in both]
+        before, after = step.sensed(CAMERA) if self.senses else (step.obs, step.next_obs)
+        return obs_columns("obs", before), obs_columns("obs", after)
 
     def observe(self, step: Transitions) -> dict[str, np.ndarray]:
         before, after = self._frames(step)

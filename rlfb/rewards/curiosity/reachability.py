@@ -81,7 +81,7 @@ class Reachability(nn.Module):
         comparator_arch: list[int],
     ) -> None:
         super().__init__()
-        self.spec = {"space": space, "encoder": encoder, "embedding_size": embedding_size}
+        self.spec: dict[str, Any] = {"space": space, "encoder": encoder, "embedding_size": embedding_size}
         self.spec |= {"comparator": comparator, "comparator_arch": comparator_arch}
         self.space, self.embedding_size = spaces.from_json(space), embedding_size
         self._view = View(self.space, Discrete(1), normalize=False)

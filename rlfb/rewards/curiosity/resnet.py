@@ -1,12 +1,15 @@
 """The published embedding network: a pre-activation ResNet-18."""
 
-from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 
-KERAS_NORM = {"momentum": 0.01, "eps": 1e-3}
+KERAS_NORM: dict[str, Any] = {"momentum": 0.01, "eps": 1e-3}
 WIDTHS = (64, 128, 256, 512)
-_norm = partial(nn.BatchNorm2d, **KERAS_NORM)
+
+
+def _norm(n_channels: int) -> nn.Module:
+    return nn.BatchNorm2d(n_channels, **KERAS_NORM)
 
 
 class _Block(nn.Module):

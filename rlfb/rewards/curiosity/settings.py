@@ -48,6 +48,9 @@ class CuriositySettings(Settings):
     def trains(self) -> bool:
         return self.training == "online" or self.path is None
 
+    def architecture(self) -> dict[str, Any]:
+        return self.model_dump(include=set(NETWORK_KEYS))
+
     def reads_camera(self, task: Task) -> bool:
         if self.source == "auto":
             return task.camera_space is not None and not has_image(task.observation_space)
