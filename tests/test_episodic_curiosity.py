@@ -175,6 +175,15 @@ def test_the_network_trains_on_its_schedule_and_other_runs_can_use_it(tmp_path, 
     assert is_same == (training == "offline")
 
 
+def test_the_warm_up_is_not_learned_from(tmp_path):
+    with assembled(tmp_path, f"{HALLWAY} {EC}") as algo:
+        start, has_learned = {key: value.clone() for key, value in algo.agent.state_dict().items()}, []
+        for total in (120, 240, 360):
+            algo.run(total, lambda: None)
+            has_learned.append(not same_weights(start, algo.agent.state_dict()))
+    assert has_learned == [False, False, True]
+
+
 def test_weight_0_is_the_plain_run_and_each_part_is_logged(tmp_path):
     base = "env.id=toy_envs:Spaces-v0 env.kwargs.obs=dict algo=ppo algo.n_steps=16 n_envs=4 total_timesteps=192"
     mix = f"{base} reward=mix reward.episodic_curiosity={{warmup_steps:64,epochs:1}} reward.weights.env=1"
@@ -200,15 +209,16 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
     weighted = "reward.weights={episodic_curiosity:1,grid_oracle:1}"
     overrides = f"{NAVIGATION.replace('experiment', 'env')} reward=mix {weighted} reward.episodic_curiosity={part}"
     whole = train(tmp_path / "whole", overrides).path
-    at_boundary = _Run._at_boundary
+    at_boundary, stops = _Run._at_boundary, [20, 100]
 
     def stop_midway(run):
-        run._stop_asked = run.algo.num_timesteps >= 100
+        run._stop_asked = run.algo.num_timesteps == (stops or [None])[0] and bool(stops.pop(0))
         at_boundary(run)
 
     with monkeypatch.context() as patch:
         patch.setattr(_Run, "_at_boundary", stop_midway)
-        assert train(tmp_path / "cut", overrides).status == "interrupted"
+        assert train(tmp_path / "cut", overrides).status == "interrupted", "in the warm-up"
+        assert resume(tmp_path / "cut").env_steps == 100
     assert same_weights(weights(resume(tmp_path / "cut").path), weights(whole))
 
 

@@ -17,8 +17,8 @@ path: null # a run folder or its reachability.safetensors, which then decides th
 
 training: online # all through the run; offline is on the warm-up only, or never if there is a path
 warmup_steps: 16384 # no bonus is paid before this, unless there is a path
-buffer_steps: 32768 # the network trains each time that so many new frames are in
-epochs: 10 # each over new pairs
+buffer_steps: 16384 # the network trains each time that so many new frames are in
+epochs: 3 # each over new pairs
 batch_size: 64
 learning_rate: 1.0e-3
 weight_decay: 0.0 # times the sum of the squared convolution kernels

@@ -13,7 +13,8 @@ from rlfb.registry import CONF_DIR
 
 REWARD_FACTS = ("teacher", "training")
 """Keys of the reward, or of any part of a mix."""
-_ENV_FACTS = ("env", "env.id", "env.scenario", "backend", "actions", "observations", "targets")
+ENV_KEY_FACTS = ("id", "scenario", "noisy_tv")
+_ENV_FACTS = ("env", *(f"env.{key}" for key in ENV_KEY_FACTS), "backend", "actions", "observations", "targets")
 FACTS = (*_ENV_FACTS, "algo", "policy", "reward", *REWARD_FACTS)
 Facts = dict[str, list[str]]
 

@@ -217,12 +217,13 @@ class _Resolution:
     def _facts(self, probe: DictConfig) -> presets.Facts:
         """If the env cannot be made, its facts are missing, and validation will say why."""
         env, reward = plain(probe.env, resolve=True), plain(probe.reward)
-        facts = {"env": [env["name"]], "env.id": [str(env.get("id"))], "reward": [reward["name"]]}
+        facts = {"env": [env["name"]], "reward": [reward["name"]]}
         if reward["name"] == "mix" and isinstance(weights := reward.get("weights"), dict):
             facts["reward"] += [name for name, weight in weights.items() if weight]
         for fact in presets.REWARD_FACTS:
             facts[fact] = [str(value) for key, value in flatten(reward).items() if key.rpartition(".")[2] == fact]
-        facts |= {"env.scenario": [str(env.get("scenario"))], "policy": [str(OmegaConf.select(probe, "algo.policy"))]}
+        facts |= {f"env.{key}": [str(env.get(key))] for key in presets.ENV_KEY_FACTS}
+        facts["policy"] = [str(OmegaConf.select(probe, "algo.policy"))]
         with suppress(ConfigError, ValidationError):
             facts |= presets.task_facts(build_task(env))
         return facts

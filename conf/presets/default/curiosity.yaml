@@ -1,10 +1,19 @@
 - when: {env: doom_mywayhome}
-  eval: {n_episodes: 48, n_episodes_during: 8, n_envs: 8, deterministic: false}
+  eval: {n_episodes: 48, n_episodes_during: 4, n_envs: 8, deterministic: false}
 
 - when: {env: doom_mywayhome, algo: ppo}
-  total_timesteps: 400000
+  total_timesteps: 250000
   n_envs: 16
-  algo: {n_steps: 128, n_epochs: 3, batch_size: 256, net_arch: [128], normalize_value: true, gamma: 0.98, gae_lambda: 0.9}
+  algo: {n_epochs: 2, net_arch: [128], normalize_value: true, gamma: 0.97, gae_lambda: 0.88, ent_coef: 0.035}
 
+- when: {env: doom_mywayhome, algo: ppo, env.scenario: [dense, sparse, very_sparse]}
+  total_timesteps: 300000
+  algo: {gamma: 0.98, gae_lambda: 0.9, ent_coef: 0.03}
+
+# Every frame of the episode is remembered, so a place pays less with each visit.
 - when: {env: doom_mywayhome, reward: episodic_curiosity}
-  reward: {additive: 0.0}
+  reward: {additive: 0.0, memory_size: 525, aggregation: nth_largest, threshold: 1.0}
+
+# Only random play switches the TV so often that the network learns to ignore it.
+- when: {env: doom_mywayhome, reward: episodic_curiosity, env.noisy_tv: [image, noise, image_action, noise_action]}
+  reward: {training: offline, warmup_steps: 32768, buffer_steps: 32768, epochs: 5}

@@ -33,12 +33,12 @@ class EpisodicCuriosity(Reward):
         self._trainer = Trainer(self.network, settings, context.n_envs, context.seed) if settings.trains else None
         self._bonus = EpisodicBonus(self.network, settings, context.n_envs, context.seed, keeps_frames=is_online)
         self._set_paying(settings.path is not None)
+        # Offline, the warm-up is the untrained policy's random play. Online, a mix's other parts may teach meanwhile.
+        self.ready = self._is_paying or (is_online and context.part is not None)
 
     def _set_paying(self, is_paying: bool) -> None:
-        is_online, self._is_paying = self._settings.training == "online", is_paying
-        # Offline, the warm-up is the untrained policy's random play. Online, a mix's other parts may teach meanwhile.
-        self.ready = is_paying or (is_online and self._context.part is not None)
-        if is_paying and not is_online:
+        self._is_paying = is_paying
+        if is_paying and self._settings.training == "offline":
             self._trainer = None
 
     def _frames(self, step: Transitions) -> tuple[Frames, Frames]:
@@ -56,6 +56,7 @@ class EpisodicCuriosity(Reward):
 
     def update(self, history: History) -> Metrics:
         settings, trainer = self._settings, self._trainer
+        self.ready |= self._is_paying  # the first rollout that is learned from is the first that was paid for
         if not trainer:
             return {}
         ends_warmup = not self._is_paying and trainer.n_steps >= settings.warmup_steps
@@ -80,6 +81,7 @@ class EpisodicCuriosity(Reward):
         return {
             "network": self.network.state_dict(),
             "is_paying": self._is_paying,
+            "ready": self.ready,
             "bonus": self._bonus.state_dict(),
             "trainer": self._trainer and self._trainer.state_dict(),
         }
@@ -87,6 +89,7 @@ class EpisodicCuriosity(Reward):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
         self._set_paying(state["is_paying"])
+        self.ready = state["ready"]
         self._bonus.load_state_dict(state["bonus"])
         if self._trainer:
             self._trainer.load_state_dict(state["trainer"])

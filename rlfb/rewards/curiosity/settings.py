@@ -16,7 +16,7 @@ from rlfb.rewards.curiosity.pairs import Sampler
 from rlfb.rewards.curiosity.reachability import Comparator, Encoder, load_reachability
 
 NETWORK_KEYS = ("encoder", "embedding_size", "comparator", "comparator_arch")
-_TRAINING_KEYS = ("warmup_steps", "buffer_steps", "epochs", "batch_size", "learning_rate", "k", "gap", "pairs")
+_TRAINING_KEYS = ("buffer_steps", "epochs", "batch_size", "learning_rate", "k", "gap", "pairs")
 
 
 class CuriositySettings(Settings):
@@ -90,5 +90,5 @@ class CuriositySettings(Settings):
 
     def unused(self, task: Any) -> dict[str, str]:
         found = {} if self.comparator == "mlp" else {"comparator_arch": "the comparator is not mlp"}
-        found |= dict.fromkeys(NETWORK_KEYS if self.path else (), "the network comes from a file")
+        found |= dict.fromkeys((*NETWORK_KEYS, "warmup_steps") if self.path else (), "the network comes from a file")
         return found | dict.fromkeys(() if self.trains else _TRAINING_KEYS, "the stored network is not trained")
