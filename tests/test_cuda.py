@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import FEW_LABELS, FINDCAVE, NAVIGATION, QUICK, command, train
+from helpers import FEW_LABELS, FINDCAVE, NAVIGATION, QUICK, command, resume, train
 
 import rlfb
 from rlfb.cli import main
@@ -33,6 +33,12 @@ def test_seed_labels_get_features_from_the_gpu(tmp_path):
     seeds = train(tmp_path / "a", short).path
     result = train(tmp_path / "b", f"{short} reward.labels={seeds} reward.n_queries=4 reward.fragment_length=2")
     assert (result.labels["seeded"], result.labels["answered"]) == (12, 4)
+
+
+def test_episodic_curiosity_trains_its_network_and_resumes(tmp_path):
+    curious = "reward=episodic_curiosity reward.source=camera reward.warmup_steps=128 reward.buffer_steps=128"
+    train(tmp_path, f"env.id=toy_envs:Hallway-v0 {curious} algo.n_steps=16 total_timesteps=384 device=cuda")
+    assert resume(tmp_path, "total_timesteps=512 trust=true").env_steps == 512
 
 
 def test_forked_trials_use_the_gpu(tmp_path):

@@ -137,12 +137,13 @@ def test_the_published_network_has_the_published_size():
     assert network.embed({"obs": np.zeros((1, 120, 160, 3), np.uint8)}).shape == (1, 512)
 
 
-def test_curiosity_alone_walks_down_the_hallway(tmp_path):
-    common = f"{HALLWAY} n_envs=16 total_timesteps=14400 algo.learning_rate=0.01 algo.gamma=0.9"
-    common += " algo.normalize_observations=true algo.net_arch=[16]"
-    curious = "reward=episodic_curiosity reward.warmup_steps=960 reward.buffer_steps=1920 reward.epochs=3"
-    assert train(tmp_path / "curious", f"{common} {curious}").final["coverage"] > 30
-    assert train(tmp_path / "control", common).final["coverage"] < 20
+@pytest.mark.parametrize(("weight", "least", "most"), [(1, 45, 61), (-1, 1, 4)])
+def test_curiosity_alone_walks_down_the_hallway_and_its_opposite_stays(tmp_path, weight, least, most):
+    curious = f"reward=mix reward.weights.episodic_curiosity={weight} reward.episodic_curiosity.warmup_steps=960"
+    learner = "n_envs=16 total_timesteps=5760 algo.learning_rate=0.01 algo.gamma=0.9 algo.normalize_value=true"
+    result = train(tmp_path, f"{HALLWAY} {curious} {learner} algo.normalize_observations=true")
+    assert 4 < result.initial["coverage"] < 15
+    assert least <= result.final["coverage"] <= most
 
 
 def test_cells_are_equally_wide_on_both_sides_of_an_axis():

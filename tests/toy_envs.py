@@ -146,7 +146,7 @@ class Dial(gymnasium.Env):
 
 
 class Hallway(gymnasium.Env):
-    """A walk of one unit a step, from the wall at 0, that pays nothing. At 10, forward and back swap."""
+    """A walk of one unit a step, from the wall at 0, that pays nothing. One of its four actions leads forward."""
 
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
     observation_space, action_space = spaces.Box(0, 60, (1,)), spaces.Discrete(4)
@@ -161,7 +161,7 @@ class Hallway(gymnasium.Env):
         return self._seen()
 
     def step(self, action):
-        self.x = max(self.x + (1, -1, 0, 0)[action] * (1 if self.x < 10 else -1), 0)
+        self.x = max(self.x + (1, -1, 0, 0)[action], 0)
         obs, info = self._seen()
         return obs, 0.0, False, False, info
 
