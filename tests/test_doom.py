@@ -13,6 +13,7 @@ from helpers import metrics, train, wait_until
 import rlfb
 from rlfb import registry
 from rlfb.envs.doom import engine
+from rlfb.training.launch import resolve
 
 vizdoom = pytest.importorskip("vizdoom")
 ROW, FORWARD, LEFT, RIGHT = np.array([0]), 1, 2, 3
@@ -118,6 +119,19 @@ def test_engines_outlast_ctrl_c_but_not_a_killed_run(tmp_path):
     assert (len(shared), len(children)) == (3, 2)
     wait_until(lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children), 20)
     assert not any(path.exists() for path in shared) and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("overrides", "scenario", "gamma"),
+    [
+        ("reward=episodic_curiosity", "no_reward", 0.97),
+        ("reward=mix reward.weights={env:1,icm:0.1}", "dense", 0.98),
+        ("reward=preference reward.teacher=human env.scenario=no_reward", "no_reward", 0.97),
+    ],
+)
+def test_the_reward_chooses_the_scenario_unless_the_user_does(overrides, scenario, gamma):
+    config = resolve(["env=doom_mywayhome", *overrides.split()]).config
+    assert (config.env["scenario"], config.algo["gamma"]) == (scenario, gamma)
 
 
 def test_curiosity_in_the_maze_without_reward(tmp_path):

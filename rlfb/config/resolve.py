@@ -267,6 +267,10 @@ class _Resolution:
         def layers() -> list[dict[str, Any]]:
             return [layer for file in files for layer in presets.matching(file, facts)]
 
+        # One preset can choose the scenario to suit the reward, and others go by the scenario.
+        if scenario := flatten(presets.combine(layers(), {})).get("env.scenario"):
+            unless_typed = self._with_experiment(self.choices, {"env": {"scenario": scenario}})
+            facts["env.scenario"] = [str(unless_typed.env.scenario)]
         algo = chosen.algo or presets.preferred_algo(layers())
         if not chosen.algo and "backend" not in facts and "algo" in probe:
             # Without the env there is no telling, so validation should judge these keys by the algorithm they suit.

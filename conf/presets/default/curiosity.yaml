@@ -1,6 +1,9 @@
 - when: {env: doom_mywayhome}
   eval: {n_episodes: 48, n_episodes_during: 4, n_envs: 8, deterministic: false}
 
+- when: {env: doom_mywayhome, reward: [env, preference, gail, airl]} # these are about a task
+  env: {scenario: dense}
+
 - when: {env: doom_mywayhome, algo: ppo}
   total_timesteps: 250000
   n_envs: 16
