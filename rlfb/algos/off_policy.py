@@ -13,7 +13,7 @@ from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.type_aliases import RolloutReturn
 
 from rlfb.algos.base import GAMMAS, AlgoContext, AlgoSettings, SB3Algorithm, Share
-from rlfb.algos.replay import Replay
+from rlfb.algos.replay import Recent, Replay
 from rlfb.policies.sb3 import SB3Actor
 from rlfb.protocols import DISCRETE, REWARD_LEARNER
 from rlfb.registry import around
@@ -27,6 +27,8 @@ class OffPolicySettings(AlgoSettings):
     gamma: Share
     n_steps: Annotated[int, Field(ge=1, le=1000)]
     tau: Annotated[float, Field(gt=0, le=1)]
+    recent_share: Share = 0.0
+    recent_steps: PositiveInt = 10_000
 
     def provides(self) -> set[str]:
         return {REWARD_LEARNER}
@@ -42,8 +44,19 @@ class OffPolicySettings(AlgoSettings):
             **({"tau": around(self.tau, 5, most=1)} if self.tau < 1 else {}),
         }
 
+    def unused(self, task: Any) -> dict[str, str]:
+        return {} if self.recent_share else {"recent_steps": "recent_share is 0"}
+
     def for_sb3(self, action_space: spaces.Space) -> dict[str, Any]:
-        ours = {"lr_schedule", "net_arch", "activation", "normalize_observations", "init"}
+        ours = {
+            "lr_schedule",
+            "net_arch",
+            "activation",
+            "normalize_observations",
+            "init",
+            "recent_share",
+            "recent_steps",
+        }
         return self.model_dump(exclude=ours) | {"learning_rate": self.learning_rate_at}
 
 
@@ -68,7 +81,8 @@ class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
             _init_setup_model=False,
             **options,
         )
-        self.replay_buffer = Replay(self.recorder, settings.buffer_size, n_steps, self.gamma, self.device)  # type: ignore[assignment]
+        recent = Recent(settings.recent_share, settings.recent_steps)
+        self.replay_buffer = Replay(self.recorder, settings.buffer_size, n_steps, self.gamma, self.device, recent)  # type: ignore[assignment]
         self._setup_model()
         self.action_space.seed(context.seed)
         self._acts_at_once = settings.init is not None

@@ -1,6 +1,7 @@
 """The run's history, as Stable-Baselines3's off-policy updates sample it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,15 +14,24 @@ from rlfb.data.transitions import Transitions
 from rlfb.policies.view import as_tensors
 
 
+class Recent(NamedTuple):
+    """QPA's replay: this share of the samples, on average, comes from the newest so many env steps."""
+
+    share: float
+    n_steps: int
+
+
 class Replay:
     """Actions are scaled to -1..1, and `dones` marks only real terminations.
 
     A sample spans `n_steps` steps, or fewer where its episode or the history ends.
     """
 
-    def __init__(self, recorder: Recorder, size: int, n_steps: int, gamma: float, device: torch.device) -> None:
+    def __init__(
+        self, recorder: Recorder, size: int, n_steps: int, gamma: float, device: torch.device, recent: Recent
+    ) -> None:
         self.recorder, self.n_steps, self.gamma, self.device = recorder, n_steps, gamma, device
-        self.n_rows = math.ceil(size / recorder.num_envs)
+        self.n_rows, self.recent = math.ceil(size / recorder.num_envs), recent
 
     def sample(self, batch_size: int, env: None = None) -> ReplayBufferSamples:
         feed = self.recorder.feed
@@ -34,11 +44,19 @@ class Replay:
             fields = [take(concatenated(parts), order) for parts in zip(*both, strict=True)]
         return ReplayBufferSamples(*(as_tensors(field, self.device) for field in fields))
 
+    def _places(self, size: int) -> np.ndarray:
+        """Counted in env steps."""
+        history = self.recorder.feed.history
+        start, stop = max(history.start, history.stop - self.n_rows) * history.n_envs, history.stop * history.n_envs
+        places = np.random.randint(start, stop, size)  # noqa: NPY002
+        if self.recent.share:
+            is_recent = np.random.random(size) < self.recent.share  # noqa: NPY002
+            places[is_recent] = np.random.randint(max(start, stop - self.recent.n_steps), stop, is_recent.sum())  # noqa: NPY002
+        return places
+
     def _replayed(self, size: int) -> list[Obs]:
         feed, history = self.recorder.feed, self.recorder.feed.history
-        start = max(history.start, history.stop - self.n_rows)
-        places = np.random.randint(start * history.n_envs, history.stop * history.n_envs, size)  # noqa: NPY002
-        times, envs = np.divmod(places, history.n_envs)
+        times, envs = np.divmod(self._places(size), history.n_envs)
         first = last = history.at(times, envs)
         rewards, discounts = feed.current_scores(first), np.full(size, self.gamma, np.float32)
         for _ in range(self.n_steps - 1):

@@ -10,8 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from rlfb.algos.base import AlgoContext
-from rlfb.algos.off_policy import OffPolicySettings
-from rlfb.algos.twin_critics import Minibatch, TwinCritics
+from rlfb.algos.twin_critics import Minibatch, TwinCritics, TwinCriticsSettings
 from rlfb.data.transitions import Transitions
 from rlfb.policies.optimizer import FlatAdam, flattened
 from rlfb.policies.view import as_tensors
@@ -27,7 +26,7 @@ def squashed_log_prob(noise: Tensor, log_std: Tensor, actions: Tensor) -> Tensor
     return (gaussian - (1 + 1e-6 - actions.square()).log()).sum(1, keepdim=True)
 
 
-class SACSettings(OffPolicySettings):
+class SACSettings(TwinCriticsSettings):
     ent_coef: NonNegativeFloat | Annotated[str, Field(pattern=r"^auto(_\d*\.?\d*[1-9]\d*\.?\d*)?$")]
     target_entropy: float | Literal["auto"]
     target_update_interval: PositiveInt
@@ -39,7 +38,8 @@ class SACSettings(OffPolicySettings):
         return super().search_space() | {"ent_coef": "choice(auto_0.05, auto_0.2, auto)"}
 
     def unused(self, task: Any) -> dict[str, str]:
-        return {} if isinstance(self.ent_coef, str) else {"target_entropy": "ent_coef is a fixed number"}
+        fixed = {} if isinstance(self.ent_coef, str) else {"target_entropy": "ent_coef is a fixed number"}
+        return super().unused(task) | fixed
 
 
 class SAC(TwinCritics, stable_baselines3.SAC):

@@ -11,12 +11,11 @@ from stable_baselines3.common.noise import NormalActionNoise
 from torch import Tensor
 
 from rlfb.algos.base import AlgoContext
-from rlfb.algos.off_policy import OffPolicySettings
-from rlfb.algos.twin_critics import Minibatch, TwinCritics
+from rlfb.algos.twin_critics import Minibatch, TwinCritics, TwinCriticsSettings
 from rlfb.policies.optimizer import flattened
 
 
-class TD3Settings(OffPolicySettings):
+class TD3Settings(TwinCriticsSettings):
     policy_delay: PositiveInt
     target_policy_noise: NonNegativeFloat
     target_noise_clip: NonNegativeFloat

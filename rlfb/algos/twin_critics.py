@@ -11,13 +11,19 @@ from torch.nn import functional as F
 
 from rlfb.algos.base import AlgoContext
 from rlfb.algos.off_policy import OffPolicy, OffPolicySettings
+from rlfb.algos.resetting import reinitialize
 from rlfb.data.spaces import has_image, leaves
 from rlfb.data.transitions import obs_columns
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.policies.tracing import Traced
-from rlfb.protocols import CONTINUOUS
+from rlfb.protocols import CONTINUOUS, RESETTABLE_CRITICS
 
 VECTOR_ROWS_PER_SAMPLE = 8192
+
+
+class TwinCriticsSettings(OffPolicySettings):
+    def provides(self) -> set[str]:
+        return super().provides() | {RESETTABLE_CRITICS}
 
 
 class Minibatch(NamedTuple):
@@ -43,6 +49,20 @@ class TwinCritics(OffPolicy):
         self._optimizers = {"actor": FlatAdam(self.actor.parameters()), "critic": FlatAdam(self.critic.parameters())}
         self._names, self._has_image = list(leaves(self.observation_space)), has_image(self.observation_space)
         self._critic_step = self._traced(self._critic_gradient)
+        self._n_updates_due = 0
+
+    def reset_critics(self, n_updates: int) -> None:
+        reinitialize(self.critic)
+        self.critic_target.load_state_dict(self.critic.state_dict())
+        self._optimizers["critic"].forget()
+        self._n_updates_due = n_updates
+
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> Any:
+        outcome = super().collect_rollouts(*args, **kwargs)
+        if self._n_updates_due:
+            self.update(self._n_updates_due, self.batch_size)
+            self._n_updates_due = 0
+        return outcome
 
     def _traced(self, function: Callable[..., tuple[Tensor, ...]]) -> Callable[..., tuple[Tensor, ...]]:
         # Tracing needs what SB3's preprocessing does with a Box: it checks the values of other spaces in Python.

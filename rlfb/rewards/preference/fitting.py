@@ -1,6 +1,7 @@
 """Fitting a reward model to labelled pairs."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,16 @@ from torch import Tensor
 from rlfb.data.clips import Choice, Query
 from rlfb.data.label_sets import SHARE_OF_FIRST
 from rlfb.policies.optimizer import FlatAdam
+from rlfb.rewards.preference.crops import Crops
 from rlfb.rewards.preference.model import RewardModel
+from rlfb.rewards.preference.settings import ModelSettings
 
 MOSTLY_USED = 0.75
 """With more padding than this allows, picking out the real steps is faster than scoring them all."""
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+ExtraLoss = Callable[[RewardModel, int, Crops, Loss, np.random.Generator], Tensor]
+"""For a minibatch of so many labelled pairs."""
 
 
 class Pairs(NamedTuple):
@@ -32,14 +39,22 @@ class Pairs(NamedTuple):
             for clip in (query.first, query.second):
                 inputs.append({name: clip.padded(name) for name in model.net.columns})
                 weights.append(clip.weights)
-        shape, device, longest = (len(targets), 2, -1), model.scale.device, max(map(len, weights))
+        longest = max(map(len, weights))
         for i in np.flatnonzero(np.array([len(clip) for clip in weights]) < longest):
             rows = np.minimum(np.arange(longest), len(weights[i]) - 1)
             inputs[i] = {name: column[rows] for name, column in inputs[i].items()}
             weights[i] = np.pad(weights[i], (0, longest - len(weights[i])))
-        tensors = model.tensors({name: np.concatenate([clip[name] for clip in inputs]) for name in model.net.columns})
+        columns = {name: np.concatenate([clip[name] for clip in inputs]) for name in model.net.columns}
+        return cls.of_steps(model, columns, weights, targets)
+
+    @classmethod
+    def of_steps(
+        cls, model: RewardModel, columns: Mapping[str, np.ndarray], weights: list[np.ndarray], targets: list[float]
+    ) -> "Pairs":
+        """`columns` hold the clips one after another, each with a row for each of its `weights`."""
+        shape, device = (len(targets), 2, -1), model.scale.device
         return cls(
-            {name: tensor.unflatten(0, shape) for name, tensor in tensors.items()},
+            {name: tensor.unflatten(0, shape) for name, tensor in model.tensors(columns).items()},
             torch.as_tensor(np.stack(weights), device=device).view(shape),
             torch.tensor(targets, device=device),
         )
@@ -68,18 +83,29 @@ class Pairs(NamedTuple):
         """Without the padding of short clips."""
         return self.steps() if self.weights.all() else {name: x[self.weights > 0] for name, x in self.inputs.items()}
 
-    def logits(self, predict: Callable[[dict[str, Tensor]], Tensor]) -> Tensor:
-        """Each member's log-odds that the first clip wins, from its rewards for the real steps: [members, pairs]."""
+    def rewards(self, predict: Callable[[dict[str, Tensor]], Tensor]) -> Tensor:
+        """[members, pairs * 2 * steps], with only the real steps scored."""
         rewards = predict(self.used_steps())
         padded = rewards.new_zeros(len(rewards), self.weights.numel())
         padded[:, self.weights.flatten() > 0] = rewards
-        return preference_logits(padded, self.weights)
+        return padded
+
+    def logits(self, predict: Callable[[dict[str, Tensor]], Tensor]) -> Tensor:
+        """Each member's log-odds that the first clip wins: [members, pairs]."""
+        return preference_logits(self.rewards(predict), self.weights)
+
+    def flat(self) -> np.ndarray:
+        """All inputs of each pair, as one row."""
+        return torch.cat([tensor.flatten(1).float() for tensor in self.inputs.values()], dim=1).cpu().numpy()
 
 
 def preference_logits(rewards: Tensor, weights: Tensor) -> Tensor:
-    """First return minus second: [members, pairs], from rewards [members, pairs * 2 * steps]."""
-    first, second = (rewards.view(-1, *weights.shape) * weights).sum(-1).unbind(-1)
-    return first - second
+    """First return minus second: [members, pairs], from rewards [members, pairs * 2 * steps].
+
+    Weights [crops, pairs, 2, steps] give [members, crops * pairs].
+    """
+    first, second = (rewards.view(len(rewards), 1, *weights.shape[-3:]) * weights).sum(-1).unbind(-1)
+    return (first - second).flatten(1)
 
 
 def accuracy(model: RewardModel, pairs: Pairs) -> float | None:
@@ -89,29 +115,57 @@ def accuracy(model: RewardModel, pairs: Pairs) -> float | None:
     return (logits * (pairs.targets - 0.5) > 0)[strict].float().mean().item() if strict.any() else None
 
 
+class Aids(NamedTuple):
+    """Ways to get more from few labels; `conf/reward/preference.yaml` explains them. By default there are none."""
+
+    crops: Crops = Crops()
+    min_updates: int = 0
+    anneal: bool = False
+    stop_accuracy: float | None = None
+    sparsity: float = 0.0
+    unlabelled: ExtraLoss | None = None
+
+    @classmethod
+    def of(cls, settings: ModelSettings, unlabelled: ExtraLoss | None = None) -> "Aids":
+        crops = Crops(*settings.crop_shares, settings.n_crops) if settings.crop_shares else Crops()
+        return cls(crops, settings.min_updates, settings.anneal, settings.stop_accuracy, settings.sparsity, unlabelled)
+
+
 def fit(
     model: RewardModel,
     pairs: Pairs,
-    loss_of: Callable[[Tensor, Tensor], Tensor],
+    loss_of: Loss,
     optimizer: FlatAdam,
     learning_rate: float,
     batch_size: int,
     epochs: int,
     rng: np.random.Generator,
+    aids: Aids = Aids(),  # noqa: B008 (it is immutable)
 ) -> float:
-    """Train every member on all pairs. Returns the mean loss of the last epoch."""
-    is_ragged = bool(pairs.weights.count_nonzero() < MOSTLY_USED * pairs.weights.numel())
+    """Train every member on all pairs. Returns the labels' mean loss in the last epoch."""
+    n_pairs, is_ragged = len(pairs.targets), bool(pairs.weights.count_nonzero() < MOSTLY_USED * pairs.weights.numel())
     model.train()
-    for _ in range(epochs):
-        losses = []
-        for rows in torch.as_tensor(rng.permutation(len(pairs.targets)), device=pairs.targets.device).split(batch_size):
+    epochs = max(epochs, math.ceil(aids.min_updates / math.ceil(n_pairs / batch_size)))
+    for epoch in range(epochs):
+        losses, hits, rate = [], [], learning_rate * (1 - aids.anneal * epoch / epochs)
+        for rows in torch.as_tensor(rng.permutation(n_pairs), device=pairs.targets.device).split(batch_size):
             batch = pairs.take(rows)
-            logits = batch.logits(model) if is_ragged else preference_logits(model(batch.steps()), batch.weights)
-            loss = loss_of(logits, batch.targets.expand_as(logits))
-            optimizer.step(loss, learning_rate)
+            weights = aids.crops.random(batch.weights, rng)
+            logits = preference_logits(batch.rewards(model) if is_ragged else model(batch.steps()), weights)
+            targets = batch.targets.repeat(len(weights)).expand_as(logits)
+            total = loss = loss_of(logits, targets)
+            if aids.sparsity:
+                total = total + aids.sparsity / n_pairs * model.net.reliance()
+            if aids.unlabelled:
+                total = total + aids.unlabelled(model, len(rows), aids.crops, loss_of, rng)
+            optimizer.step(total, rate)
             losses.append(loss.detach() * len(rows))
+            if aids.stop_accuracy:
+                hits.append((logits * (targets - 0.5) > 0)[targets != 0.5])
+        if aids.stop_accuracy and torch.cat(hits).float().mean() > aids.stop_accuracy:
+            break
     model.eval()
-    return torch.stack(losses).sum().item() / len(pairs.targets)
+    return torch.stack(losses).sum().item() / n_pairs
 
 
 def rescale(model: RewardModel, pairs: Pairs, centre: bool) -> None:

@@ -61,9 +61,17 @@ class RewardModel(nn.Module):
         """`forward` on any number of rows, in bounded memory."""
         return torch.cat([self(part) for part in _passes(inputs)], dim=1)
 
-    def score(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The reward that the agent gets: the members' mean, shifted and scaled."""
-        return ((self.predict(self.tensors(columns)).mean(0) - self.offset) / self.scale).cpu().numpy()
+    def score(self, columns: Mapping[str, np.ndarray], bonus: float = 0.0) -> np.ndarray:
+        """The reward that the agent gets: the members' mean plus `bonus` times their deviation, shifted and scaled."""
+        members = self.predict(self.tensors(columns))
+        rewards = members.mean(0) + bonus * members.std(0, correction=0) if bonus else members.mean(0)
+        return ((rewards - self.offset) / self.scale).cpu().numpy()
+
+    def start_again(self, seed: int) -> None:
+        """Draw new first weights."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.load_state_dict(RewardModel(self.spec).state_dict())
 
     def save(self, path: Path, encoder: nn.Module | None) -> None:
         """A model that reads features is saved with the encoder that makes them."""

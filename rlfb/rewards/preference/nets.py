@@ -43,6 +43,10 @@ class RewardNet(nn.Module):
     def calibrate(self, inputs: dict[str, Tensor]) -> None:
         """Take any input statistics from the labelled steps, before a round of training."""
 
+    def reliance(self) -> Tensor | float:
+        """The lengths of each input number's weights, summed. As a penalty, it drops inputs that are not needed."""
+        return 0.0
+
 
 class EnsembleMLP(nn.Module):
     """[members, N, n_in] to [members, N]."""
@@ -115,11 +119,16 @@ class StandardNet(RewardNet):
         )
         self.register_buffer("mean", torch.zeros(len(self._is_number)))
         self.register_buffer("std", torch.ones(len(self._is_number)))
-        self.mlp = EnsembleMLP(self.n_members, [len(self.mean) + sum(size for _, size in cnns), *context.hidden_sizes])
+        self._n_numbers = len(self._expanded(self.mean))
+        self.mlp = EnsembleMLP(self.n_members, [self._n_numbers + sum(size for _, size in cnns), *context.hidden_sizes])
 
     @staticmethod
     def _choose_columns(context: NetContext) -> dict[str, spaces.Space]:
         return context.columns()
+
+    @staticmethod
+    def _expanded(numbers: Tensor) -> Tensor:
+        return numbers
 
     def prepare(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         inputs = {name: channels_first(columns[name]) for name in self._images}
@@ -136,14 +145,28 @@ class StandardNet(RewardNet):
             self.mean.copy_(mean * is_number)
             self.std.copy_(torch.where(is_number & (std > 1e-6), std, 1.0))
 
+    def reliance(self) -> Tensor:
+        first = self.mlp.weights[0]
+        return first[:, first.shape[1] - self._n_numbers :].norm(dim=2).sum() / self.n_members
+
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         parts = [
             cnn(centre(inputs[name])).unflatten(1, (self.n_members, -1)).transpose(0, 1)
             for name, centre, cnn in zip(self._images, self.centres, self.cnns, strict=True)
         ]
         if self._vectors:
-            parts.append(F.hardtanh((inputs["vector"] - self.mean) / self.std, -10, 10).expand(self.n_members, -1, -1))
+            numbers = F.hardtanh((inputs["vector"] - self.mean) / self.std, -10, 10)
+            parts.append(self._expanded(numbers).expand(self.n_members, -1, -1))
         return self.mlp(parts[0] if len(parts) == 1 else torch.cat(parts, dim=2))
+
+
+class QuadraticNet(StandardNet):
+    """Also reads each number's square, since costs of distance, speed and effort then take few labels to find."""
+
+    @staticmethod
+    def _expanded(numbers: Tensor) -> Tensor:
+        # Bounded, or the agent could earn without limit by leaving the labelled range.
+        return torch.cat([numbers, (numbers.square().clamp(max=9) - 1) / 2], dim=-1)
 
 
 class FeatureNet(StandardNet):
@@ -179,3 +202,10 @@ class DropoutNet(RewardNet):
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         return torch.stack([member(inputs["vector"]).squeeze(-1) for member in self.members])
+
+
+class LeakyNet(DropoutNet):
+    """B-Pref's network: the same without dropout."""
+
+    def __init__(self, context: NetContext) -> None:
+        super().__init__(context, dropout=())

@@ -36,7 +36,8 @@ class Fitter:
             loss = registry.get("loss", settings.loss).build(settings.loss_kwargs)
             optimizer = FlatAdam(model.parameters(), weight_decay=settings.weight_decay)
             budget = settings.learning_rate, settings.batch_size, settings.epochs
-            if not np.isfinite(fitting.fit(model, pairs, loss, optimizer, *budget, np.random.default_rng(self.seed))):
+            rng = np.random.default_rng(self.seed)
+            if not np.isfinite(fitting.fit(model, pairs, loss, optimizer, *budget, rng, fitting.Aids.of(settings))):
                 raise RlfbError("Fitting diverged: the loss is NaN or infinite. Try a lower reward.learning_rate.")
         if settings.normalize:
             # If all clips weigh the same, the labels cannot tell the reward's offset.

@@ -6,12 +6,20 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rlfb import registry
-from rlfb.protocols import REWARD_LEARNER
+from rlfb.data.spaces import has_image
+from rlfb.protocols import RESETTABLE_CRITICS, REWARD_LEARNER
 from rlfb.registry import DemonstrationSettings, FullPath, Part, Settings, around
 from rlfb.rewards.preference.schedule import Schedule, Shape, round_sizes
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
 ARCHITECTURE = ("net", "net_kwargs", "inputs", "ensemble_size", "hidden_sizes", "squash")
+DEPENDENT = {
+    "crop_shares": "n_crops",
+    "unlabelled_ratio": "pseudo_label_confidence",
+    "novelty_neighbour": "updates_after_reset",
+    "uncertainty_bonus": "uncertainty_decay",
+}
+"""Settings that turn a piece on, each with one that has no effect without it."""
 
 
 class ModelSettings(Settings):
@@ -30,6 +38,12 @@ class ModelSettings(Settings):
     batch_size: PositiveInt
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
+    min_updates: NonNegativeInt
+    anneal: bool
+    stop_accuracy: Fraction | None
+    sparsity: NonNegativeFloat
+    crop_shares: tuple[Fraction, Fraction] | None
+    n_crops: Annotated[int, Field(ge=1, le=1000)]
 
     @staticmethod
     def defaults() -> dict[str, Any]:
@@ -43,6 +57,8 @@ class ModelSettings(Settings):
     def conflicts(self, at: str) -> Iterator[str]:
         if self.net == "features" and ("next_obs" in self.inputs or "obs" not in self.inputs):
             yield f"{at}.net=features reads obs and cannot read next_obs. Set {at}.inputs=[obs]."
+        if self.crop_shares and self.crop_shares[0] > self.crop_shares[1]:
+            yield f"{at}.crop_shares={list(self.crop_shares)} must have the shortest share first."
 
     def search_space(self) -> dict[str, str]:
         return {
@@ -78,13 +94,26 @@ class PreferenceSettings(ModelSettings, DemonstrationSettings):
     query: str
     query_kwargs: dict[str, Any]
     initial_epoch_multiplier: PositiveInt
+    min_candidates: Annotated[int, Field(ge=0, le=100_000)]
+    refit: bool
+    unlabelled_ratio: Annotated[int, Field(ge=0, le=100)]
+    pseudo_label_confidence: Annotated[float, Field(ge=0.5, le=1)]
+    novelty_neighbour: PositiveInt | None
+    updates_after_reset: NonNegativeInt
+    uncertainty_bonus: NonNegativeFloat
+    uncertainty_decay: Annotated[float, Field(ge=0, lt=1)]
 
     def parts(self) -> list[Part]:
         """With no queries there is no teacher, and so no need for the true reward."""
         return [part for part in super().parts() if self.n_queries or part.kind != "teacher"]
 
     def needs(self) -> dict[str, str]:
-        return {"name=preference": REWARD_LEARNER}
+        novelty = {"novelty_neighbour": RESETTABLE_CRITICS} if self.novelty_neighbour else {}
+        return {"name=preference": REWARD_LEARNER} | novelty
+
+    def mismatches(self, task: Any, at: str) -> Iterator[str]:
+        if self.novelty_neighbour and has_image(task.observation_space):
+            yield f"{at}.novelty_neighbour measures distances between vectors, but this env has images. Set it to null."
 
     def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:
         return {"window": max(min(self.window, total_timesteps), self.fragment_length * n_envs)}
@@ -97,6 +126,8 @@ class PreferenceSettings(ModelSettings, DemonstrationSettings):
                 f"{at}.query=disagreement needs at least 2 reward models, but {at}.ensemble_size=1. "
                 f"Set {at}.ensemble_size=3 or {at}.query=uniform."
             )
+        if self.uncertainty_bonus and self.ensemble_size < 2:
+            yield f"{at}.uncertainty_bonus needs at least 2 reward models. Set {at}.ensemble_size=3, or the bonus to 0."
         yield from super().conflicts(at)
 
     def search_space(self) -> dict[str, str]:
@@ -113,9 +144,11 @@ class PreferenceSettings(ModelSettings, DemonstrationSettings):
     def unused(self, task: Any) -> dict[str, str]:
         later = ("initial_fraction", "schedule", "last_round_at")
         unused = {} if self.demonstrations else {"n_demonstration_pairs": "there are no demonstrations"}
+        for switch, key in DEPENDENT.items():
+            unused |= {} if getattr(self, switch) else {key: f"{switch} is off"}
         if not self.n_queries:
             cutting = () if self.demonstrations else ("window", "fragment_length", "fragmenter")
-            asking = ("n_rounds", "query", "query_kwargs", "teacher_kwargs")
+            asking = ("n_rounds", "query", "query_kwargs", "min_candidates", "teacher_kwargs")
             return unused | dict.fromkeys((*later, *cutting, *asking), "there are no queries")
         return unused | (dict.fromkeys(later, "there is only one round") if self.n_rounds == 1 else {})
 

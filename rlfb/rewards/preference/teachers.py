@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from rlfb.data.clips import Choice, Clip, Query
 from rlfb.data.labels import LabelStore
+from rlfb.data.transitions import Transitions
 from rlfb.protocols import TRUE_REWARD, RunContext
 from rlfb.registry import Settings
+from rlfb.rewards.preference.recent_returns import RecentReturns
 
-__all__ = ["Choice", "Noisy", "Oracle", "Shuffled", "Teacher"]
+__all__ = ["Choice", "Equal", "Mistake", "Myopic", "Noisy", "Oracle", "Shuffled", "Skip", "Teacher"]
 
-
+Share = Annotated[float, Field(ge=0, le=1)]
 Stage = Literal["first", "between", "last"]
 """Of a round: `first` until there is a reward model, and `last` once every query has been asked."""
 
@@ -51,6 +53,15 @@ class Teacher:
     def begin(self, store: LabelStore, n_queries: int) -> None:
         """Before the first step; `n_queries` is the whole run's."""
 
+    def observe(self, step: Transitions) -> None:
+        """See one new transition per env."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
     def show(self, store: LabelStore, lesson: Lesson) -> None:
         pass
 
@@ -73,8 +84,10 @@ class OracleSettings(Settings):
     """Returns at most this far apart are a tie."""
     skip_below: float | None = None
     """A pair is skipped when both returns are below this."""
-    mistake: Annotated[float, Field(ge=0, le=1)] = 0.0
+    mistake: Share = 0.0
     """The chance of swapping a strict preference."""
+    unseen_ends: NonNegativeInt = 0
+    """So many steps at each end of a clip are not judged."""
 
 
 class Oracle(Teacher):
@@ -84,19 +97,96 @@ class Oracle(Teacher):
     def __init__(self, context: RunContext, settings: OracleSettings) -> None:
         self.seed, self.settings = context.seed, settings
 
+    def skips(self, best_return: float, n_steps: int) -> bool:
+        return self.settings.skip_below is not None and best_return < self.settings.skip_below
+
+    def ties(self, gap: float, n_steps: int) -> bool:
+        return gap <= self.settings.tie_margin
+
+    def worth(self, rewards: np.ndarray) -> float:
+        return float(rewards.sum())
+
     def chance_of_first(self, difference: float) -> float:
         return float(difference > 0)
 
+    def _judged(self, clip: Clip) -> np.ndarray:
+        rewards = clip.padded("env_reward").astype(float) * clip.weights
+        margin = min(self.settings.unseen_ends, (len(rewards) - 1) // 2)
+        return rewards[margin : len(rewards) - margin]
+
     def compare(self, query: Query) -> Choice:
-        settings = self.settings
-        first, second = (clip.total(clip.steps.env_reward) for clip in (query.first, query.second))
-        if settings.skip_below is not None and max(first, second) < settings.skip_below:
+        first, second = self._judged(query.first), self._judged(query.second)
+        if self.skips(max(first.sum(), second.sum()), len(first)):
             return Choice.SKIP
-        if abs(first - second) <= settings.tie_margin:
+        gap = self.worth(first) - self.worth(second)
+        if not gap or self.ties(abs(first.sum() - second.sum()), len(first)):
             return Choice.TIE
         draw, slip = np.random.default_rng([self.seed, 2, query.id]).random(2)
-        prefers_first = (draw < self.chance_of_first(first - second)) != (slip < settings.mistake)
+        prefers_first = (draw < self.chance_of_first(gap)) != (slip < self.settings.mistake)
         return Choice.FIRST if prefers_first else Choice.SECOND
+
+
+class MistakeSettings(OracleSettings):
+    mistake: Share = 0.1
+
+
+class Mistake(Oracle):
+    def __init__(self, context: RunContext, settings: MistakeSettings) -> None:
+        super().__init__(context, settings)
+
+
+class MyopicSettings(OracleSettings):
+    gamma: Annotated[float, Field(gt=0, le=1)] = 0.9
+
+
+class Myopic(Oracle):
+    """Step t of H counts gamma^(H - t): it remembers the end of a clip best."""
+
+    def __init__(self, context: RunContext, settings: MyopicSettings) -> None:
+        super().__init__(context, settings)
+        self.gamma = settings.gamma
+
+    def ties(self, gap: float, n_steps: int) -> bool:
+        """Equal returns can still end differently."""
+        return self.settings.tie_margin > 0 and super().ties(gap, n_steps)
+
+    def worth(self, rewards: np.ndarray) -> float:
+        return float(rewards[::-1] @ self.gamma ** np.arange(len(rewards)))
+
+
+class RelativeSettings(OracleSettings):
+    share: Share = 0.1
+    """Of a usual clip's return."""
+
+
+class _Relative(Oracle):
+    """Judges by what a clip of the agent's latest episodes usually earns."""
+
+    def __init__(self, context: RunContext, settings: RelativeSettings) -> None:
+        super().__init__(context, settings)
+        self.share, self.recent = settings.share, RecentReturns(context.n_envs, context.task.max_episode_steps)
+
+    def observe(self, step: Transitions) -> None:
+        self.recent.add(step)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.recent.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.recent.load_state_dict(state)
+
+
+class Skip(_Relative):
+    def skips(self, best_return: float, n_steps: int) -> bool:
+        """At or below `share` of a positive usual return, or as far below a negative one."""
+        usual = self.recent.per_step() * n_steps
+        is_poor = usual != 0 and best_return <= usual - (1 - self.share) * abs(usual)
+        return is_poor or super().skips(best_return, n_steps)
+
+
+class Equal(_Relative):
+    def ties(self, gap: float, n_steps: int) -> bool:
+        return gap < self.share * abs(self.recent.per_step()) * n_steps or super().ties(gap, n_steps)
 
 
 class NoisySettings(OracleSettings):
