@@ -17,6 +17,34 @@
 - when: {algo: ppo, actions: continuous, reward: env}
   reward: {normalize: true}
 
+# Few labels allow many rewards. So each round fits many small nets afresh, each to the simplest reward that it can
+# find, and asks where they disagree.
+- when: {reward: preference, observations: vector}
+  reward:
+    n_rounds: 20
+    initial_fraction: 0.2
+    schedule: hyperbolic
+    last_round_at: 0.4
+    query: disagreement
+    min_candidates: 50
+    net: quadratic
+    ensemble_size: 8
+    hidden_sizes: [32]
+    squash: false
+    loss: lapse
+    sparsity: 3.0
+    refit: true
+    epochs: 12
+    initial_epoch_multiplier: 1
+    min_updates: 50
+    batch_size: 16
+    learning_rate: 0.02
+    anneal: true
+    weight_decay: 0.1
+
+- when: {reward: preference, observations: vector, algo: [sac, td3]}
+  reward: {first_round_step: 1000}
+
 # An early reward model has quirks, on which the policy's noise would otherwise collapse.
 - when: {algo: ppo, actions: continuous, reward: preference}
   algo: {ent_coef: 0.02}
@@ -43,7 +71,6 @@
 - when: {env.id: Pendulum-v1, algo: [sac, td3], reward: preference}
   total_timesteps: 40000
   algo: {lr_schedule: linear}
-  reward: {n_rounds: 20}
 
 - when: {env.id: Pendulum-v1, algo: ppo}
   total_timesteps: 200000

@@ -23,18 +23,28 @@
 - when: {backend: voxel, reward: preference}
   reward:
     n_queries: 1000
-    first_round_step: 12800
-    initial_fraction: 0.2
+    first_round_step: 6400
+    initial_fraction: 0.3
     last_round_at: 0.5
     window: 12800
     fragment_length: 16
     net: features
     inputs: [obs]
-    epochs: 10
+    ensemble_size: 8
+    hidden_sizes: [32]
+    squash: false
+    sparsity: 2.0
+    refit: true
+    epochs: 5
+    initial_epoch_multiplier: 1
+    min_updates: 60
+    batch_size: 16
+    learning_rate: 0.02
+    weight_decay: 1.0
 
 - when: {backend: voxel, reward: preference, teacher: [human, pref_collect]}
   env: {video_resolution: 384}
-  reward: {n_queries: 300, first_round_step: 6400, initial_fraction: 0.3}
+  reward: {n_queries: 100}
 
 - when: {backend: voxel, algo: bc}
   total_timesteps: 1000000
