@@ -7,10 +7,15 @@ import numpy as np
 from rlfb.data.spaces import Obs
 
 EXTRA = "extra."
+SENSED = "sensed."
 
 
 def obs_columns(prefix: str, obs: Obs) -> dict[str, np.ndarray]:
     return {f"{prefix}.{key}": value for key, value in obs.items()} if isinstance(obs, dict) else {prefix: obs}
+
+
+def sensed_columns(name: str, before: np.ndarray, after: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"{SENSED}{name}.before": before, f"{SENSED}{name}.after": after}
 
 
 def is_obs_column(name: str, prefix: str = "obs") -> bool:
@@ -80,3 +85,7 @@ class Transitions:
     def extra(self, name: str) -> np.ndarray:
         """A named column that the env, the policy or a reward attached; it describes `obs`."""
         return self.columns[EXTRA + name]
+
+    def sensed(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """One of a reward's `senses`, at `obs` and at `next_obs`. Only steps that are being observed have them."""
+        return self.columns[f"{SENSED}{name}.before"], self.columns[f"{SENSED}{name}.after"]
