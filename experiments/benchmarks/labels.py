@@ -94,8 +94,8 @@ def scaled(task: str, method: str, n_labels: int = 0) -> str:
 
 def shown(scores: np.ndarray) -> Row:
     value, low, high = estimate(iqm, scores)
-    interval = "" if low is None else f" ({low:.3g} to {high:.3g})"
-    return [f"{value:.3g}{interval}", " / ".join(f"{score:.4g}" for score in scores)]
+    interval = "" if low is None else f" ({low:.4g} to {high:.4g})"
+    return [f"{value:.4g}{interval}", " / ".join(f"{score:.4g}" for score in scores)]
 
 
 def half(runs: Runs) -> Iterator[Row]:

@@ -69,7 +69,7 @@ class ControlEnv(gymnasium.Env):
 
 
 def _make(suite: Any, settings: DMCSettings, render: bool) -> gymnasium.Env:
-    def make() -> ControlEnv:
+    def make(**_: Any) -> gymnasium.Env:
         # The time limit is Gymnasium's alone, so that it can be raised too. Some tasks draw their model at random.
         options = {"time_limit": float("inf"), "random": 0} | settings.kwargs
         env = suite.load(*settings.id.split("-"), task_kwargs=options)

@@ -1,7 +1,7 @@
 """SURF's use of pairs that nobody has labelled."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -20,7 +20,8 @@ def pseudo_label_loss(verdicts: Tensor, logits: Tensor, confidence: float, loss_
     return loss_of(logits[is_sure][None], (verdicts[is_sure][None] > 0).float()) * is_sure.float().mean()
 
 
-class PseudoLabels(NamedTuple):
+@dataclass(frozen=True)
+class PseudoLabels:
     """Each member learns its own verdict on the middle of a pair, from crops of that pair."""
 
     draw: Callable[[int, np.random.Generator], Pairs]
