@@ -59,7 +59,6 @@ TASKS = {
         20,
     ),
 }
-UNTUNED = ["CartPole-v1", "Acrobot-v1", "reach:Reach-v0"]
 MORE_LABELS = 40
 PREFPPO = (
     f"env=gym env.id=Pendulum-v1 hyperparams=prefppo {TUNED} reward.first_round_step=8000 reward.fragment_length=25 "
@@ -135,11 +134,15 @@ def pendulum(runs: Runs) -> Iterator[Row]:
     yield ["10 labels", *shown(runs.scores("env=gym env.id=Pendulum-v1 reward=preference reward.n_queries=10"))]
 
 
-def untuned(runs: Runs) -> Iterator[Row]:
-    for env in UNTUNED:
+def untuned(runs: Runs, envs: tuple[str, ...] = ("CartPole-v1", "Acrobot-v1")) -> Iterator[Row]:
+    for env in envs:
         yield [f"{env}, start", *shown(runs.scores(f"env=gym env.id={env} reward=preference", "initial"))]
         for reward in ("preference", "env"):
             yield [f"{env}, reward={reward}", *shown(runs.scores(f"env=gym env.id={env} reward={reward}"))]
+
+
+def image(runs: Runs) -> Iterator[Row]:
+    return untuned(runs, ("reach:Reach-v0",))
 
 
 def findcave(runs: Runs) -> Iterator[Row]:
@@ -148,7 +151,7 @@ def findcave(runs: Runs) -> Iterator[Row]:
         yield [f"100 labels, {metric}", *shown(runs.scores(overrides, metric=metric))]
 
 
-PARTS = {part.__name__: part for part in (half, published, prefppo, mistakes, teachers, pendulum, untuned, findcave)}
+PARTS = {f.__name__: f for f in (half, published, prefppo, mistakes, teachers, pendulum, untuned, image, findcave)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
