@@ -35,6 +35,7 @@ FROZEN_FEATURES = "a policy with a frozen image encoder"
 REWARD_LEARNER = "an algorithm that learns from rewards"
 AUXILIARY_LOSSES = "an algorithm that takes auxiliary losses"
 LOG_PROBABILITIES = "a stochastic policy without memory (sac, or ppo with the standard policy)"
+RESETTABLE_CRITICS = "critics that can be reset (sac, td3, or ppo with the standard policy)"
 GROUNDING_TARGETS = "an env with grounding targets (env.grounding)"
 GROUNDING_LOSS = "an encoder to ground (algo=recurrent_ppo algo.policy=board_lstm)"
 POSITIONS = "an env that gives its position (for env=gym, see env.cell_size)"
@@ -218,6 +219,9 @@ class Agent(Protocol):
 
     def log_prob(self, batch: Transitions) -> np.ndarray:
         """log pi(action | obs) for each transition. Needs `LOG_PROBABILITIES`."""
+
+    def reset_critics(self, n_updates: int) -> None:
+        """Keep only the actor. Off-policy, so many updates follow the next relabelling. Needs `RESETTABLE_CRITICS`."""
 
 
 class Host(NamedTuple):

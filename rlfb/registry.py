@@ -185,6 +185,7 @@ _BUILT_IN = {
         "doom_mywayhome": ("envs.doom.task:MyWayHome", "ViZDoom's 3D maze, with a goal or without reward"),
         "dmlab": ("envs.dmlab.task:DMLab", "DeepMind Lab's 3D levels; needs the engine, built from its source"),
         "ant": ("envs.ant.task:Ant", "The MuJoCo ant on a wide floor, with a camera for curiosity"),
+        "dmc": ("envs.dmc:dmc_task", "A DeepMind Control task, by env.id, such as walker-walk"),
         "minerl_findcave": ("envs.minecraft.findcave:find_cave", "FindCave: in Minecraft, or in rlfb's voxel world"),
         "minerl_waterfall": (f"{_BASALT}:Waterfall", "MakeWaterfall in Minecraft; needs env.python"),
         "minerl_animalpen": (f"{_BASALT}:AnimalPen", "CreateVillageAnimalPen in Minecraft; needs env.python"),
@@ -219,6 +220,10 @@ _BUILT_IN = {
         "pref_collect": ("labelling.pref_collect:PrefCollect", "People, through a pref-collect server"),
         "oracle": (f"{_PREFERENCE}.teachers:Oracle", "Simulated: prefers the higher true return"),
         "noisy": (f"{_PREFERENCE}.teachers:Noisy", "Simulated: errs more, the closer the true returns"),
+        "mistake": (f"{_PREFERENCE}.teachers:Mistake", "Simulated: the oracle, with a tenth of its answers swapped"),
+        "skip": (f"{_PREFERENCE}.teachers:Skip", "Simulated: skips pairs of clips that are both poor"),
+        "equal": (f"{_PREFERENCE}.teachers:Equal", "Simulated: calls close pairs a tie"),
+        "myopic": (f"{_PREFERENCE}.teachers:Myopic", "Simulated: weighs the end of a clip most"),
         "shuffled": (f"{_PREFERENCE}.teachers:Shuffled", "Simulated control: the oracle's answers, to the wrong pairs"),
     },
     "fragmenter": {
@@ -228,14 +233,19 @@ _BUILT_IN = {
     "query": {
         "uniform": (f"{_PREFERENCE}.queries:Uniform", "Ask about pairs as they are drawn"),
         "disagreement": (f"{_PREFERENCE}.queries:Disagreement", "Ask about pairs on which the ensemble disagrees"),
+        "entropy": (f"{_PREFERENCE}.queries:Entropy", "Ask about pairs whose outcome the model thinks even"),
+        "coverage": (f"{_PREFERENCE}.queries:Coverage", "Ask about pairs unlike those already labelled"),
     },
     "loss": {
         "bradley_terry": (f"{_PREFERENCE}.loss:BradleyTerry", "Cross-entropy on the difference of clip returns"),
+        "lapse": (f"{_PREFERENCE}.loss:Lapse", "The same, allowing for a share of answers given at random"),
     },
     "net": {
         "standard": (f"{_PREFERENCE}.nets:StandardNet", "An MLP, with a small CNN for each image"),
+        "quadratic": (f"{_PREFERENCE}.nets:QuadraticNet", "The same, reading the square of each number too"),
         "features": (f"{_PREFERENCE}.nets:FeatureNet", "An MLP on the features of the policy's frozen trunk"),
         "dropout_mlp": (f"{_PREFERENCE}.nets:DropoutNet", "The navigation study's MLP, with dropout"),
+        "leaky_mlp": (f"{_PREFERENCE}.nets:LeakyNet", "B-Pref's MLP, with leaky ReLUs on unscaled inputs"),
         "di_engine": ("rewards.adversarial.nets:DIEngineNet", "DI-engine's discriminators, for vectors and for Atari"),
         "imitation_basic": (f"{_PREFERENCE}.imitation_nets:BasicNet", "imitation's BasicRewardNet"),
         "imitation_cnn": (f"{_PREFERENCE}.imitation_nets:CnnNet", "imitation's CnnRewardNet"),

@@ -44,6 +44,7 @@ def test_every_shipped_config_composes(path):
         "atari": "env.id=ALE/Pong-v5",
         "ant": "reward=grid_oracle",
         "dmlab": f"env.python={Path(__file__).with_name('stand_in') / 'lab' / 'python'}",
+        "dmc": "env.id=walker-walk",
         **dict.fromkeys(
             ["minerl_waterfall", "minerl_animalpen", "minerl_buildhouse"],
             f"env.python={sys.executable} algo.model=voxel reward=preference",

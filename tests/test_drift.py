@@ -16,7 +16,10 @@ TOTAL = 100_000
 CLIFF = (
     "env.id=toy_cliff:Cliff-v0 algo.n_steps=32 algo.n_epochs=2 algo.batch_size=128 algo.lr_schedule=constant "
     "total_timesteps=10240 reward=preference reward.fragment_length=8 reward.epochs=5 reward.window=1000 "
-    "reward.first_round_step=512"
+    "reward.first_round_step=512 reward.initial_fraction=0.1 reward.schedule=constant reward.query=uniform "
+    "reward.net=standard reward.ensemble_size=3 reward.hidden_sizes=[64,64] reward.squash=true reward.refit=false "
+    "reward.loss=bradley_terry reward.sparsity=0 reward.min_updates=0 reward.anneal=false reward.weight_decay=0 "
+    "reward.initial_epoch_multiplier=3 reward.batch_size=32 reward.learning_rate=1e-3"
 )
 
 

@@ -119,9 +119,9 @@ def test_any_tree_survives_a_file(tmp_path_factory, tree):
 @pytest.mark.parametrize(
     ("overrides", "expected"),
     [
-        ("env=minerl_findcave reward=preference", "60e0caac"),
+        ("env=minerl_findcave reward=preference hyperparams=original", "34363ec6"),
         ("experiment=navigation", "2217aef3"),
-        ("env.id=Pendulum-v1 reward=mix reward.weights={env:1,preference:1}", "640ae8ca"),
+        ("env.id=toy_envs:Cue-v0 env.kwargs.obs=image reward=mix reward.weights={env:1,preference:1}", "36ea652c"),
         ("env.id=CartPole-v1 algo=dqn", "22e0bcbe"),
         ("experiment=findcave_start_policy", "b5430f0e"),
     ],

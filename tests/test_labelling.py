@@ -29,7 +29,8 @@ from rlfb.labelling.desk import balanced_order
 
 CUE = (
     "env.id=toy_envs:Cue-v0 algo=ppo reward=preference reward.teacher=human n_envs=4 algo.n_steps=16 algo.n_epochs=1 "
-    "total_timesteps=640 reward.n_queries=24 reward.n_rounds=3 reward.initial_fraction=0.5 reward.fragment_length=4"
+    "total_timesteps=640 reward.n_queries=24 reward.n_rounds=3 reward.initial_fraction=0.5 reward.fragment_length=4 "
+    "reward.last_round_at=0.7 reward.schedule=constant"
 )
 
 

@@ -13,6 +13,7 @@ from rlfb.config.resolve import as_override, parse
 from rlfb.config.stored import HOW_THE_GAME_IS_RUN
 from rlfb.data.nested import flatten
 from rlfb.errors import ConfigError
+from rlfb.rewards.preference.settings import DEPENDENT
 from rlfb.sweeps.command import sweep
 from rlfb.sweeps.dimensions import dimension
 from rlfb.sweeps.search import Search
@@ -104,7 +105,11 @@ def test_every_number_of_the_published_scripts_can_be_searched(plan, arguments):
     numbers = {
         k: v for k, v in values.items() if k.startswith(("env.", "algo.", "reward.")) and type(v) in (int, float)
     }
-    for key in ("algo.log_std_init", "reward.n_demonstration_pairs", *(f"env.{key}" for key in HOW_THE_GAME_IS_RUN)):
+    of_other_methods = [
+        "algo.recent_steps",
+        *(f"reward.{key}" for key in ("n_demonstration_pairs", *DEPENDENT.values())),
+    ]
+    for key in ("algo.log_std_init", *of_other_methods, *(f"env.{key}" for key in HOW_THE_GAME_IS_RUN)):
         numbers.pop(key, None)
     sweeps = " ".join(f"{key}=choice({value},{value})" for key, value in numbers.items())
     assert plan(f"{arguments} hyperparams=original hydra.sweeper.n_trials=2 {sweeps}").studies[0].space.keys == {

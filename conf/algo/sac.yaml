@@ -4,6 +4,8 @@ init: null # a run folder or a checkpoint file, whose policy this run starts fro
 learning_rate: 1.0e-3
 lr_schedule: constant # or linear: down to 0 over the run
 buffer_size: 1000000
+recent_share: 0.0 # of each batch, drawn from the newest recent_steps env steps
+recent_steps: 10000
 learning_starts: 1000
 batch_size: 256
 train_freq: 1 # vector steps

@@ -75,6 +75,8 @@ def time_ours(seed: int, multiplier: int, steps: int, folder: str) -> tuple[floa
         reward.fragment_length={FRAGMENT_LENGTH}
         reward.net=imitation_basic reward.hidden_sizes=[32,32] reward.ensemble_size=1 reward.squash=false
         reward.epochs={EPOCHS} reward.initial_epoch_multiplier={multiplier} reward.weight_decay=0.01
+        reward.initial_fraction=0.25 reward.query=uniform reward.loss=bradley_terry reward.refit=false reward.sparsity=0
+        reward.min_updates=0 reward.anneal=false reward.batch_size=32 reward.learning_rate=1e-3
         eval.n_episodes=10 eval.every={steps} video.n_episodes=0 wandb.mode=disabled
     """.split()
     start = time.perf_counter()

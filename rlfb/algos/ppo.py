@@ -17,6 +17,7 @@ from torch.nn import functional as F
 from rlfb.algos.base import AlgoContext, SB3Algorithm
 from rlfb.algos.ppo_loss import advantages, clipped_objective, clipped_value_loss, standardized
 from rlfb.algos.ppo_settings import PPOSettings
+from rlfb.algos.resetting import reinitialize
 from rlfb.algos.sequences import Sequences
 from rlfb.algos.start_policy import StartPolicy
 from rlfb.data.history import SCORE, was_lost
@@ -138,6 +139,10 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
     def log_prob(self, batch: Transitions) -> np.ndarray:
         distribution, _ = self.agent(as_tensors(self.agent.view(batch.obs), self.device))
         return distribution.log_prob(self.agent.from_env(batch.action)).cpu().numpy()
+
+    def reset_critics(self, n_updates: int) -> None:
+        assert isinstance(self.agent, StandardActor)
+        reinitialize(self.agent.network.mlp_extractor.value_net, self.agent.network.value_net)
 
     def _kl_to_start(self, minibatch: Minibatch) -> Tensor:
         assert self._start

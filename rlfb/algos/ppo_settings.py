@@ -10,7 +10,7 @@ from rlfb.algos.actor_critic import ActorCriticSettings
 from rlfb.algos.base import GAMMAS, Share
 from rlfb.errors import suggest
 from rlfb.policies.vpt.actor import ENCODER, HEADS, TRANSFORMER, reaches
-from rlfb.protocols import AUXILIARY_LOSSES, FROZEN_FEATURES, LOG_PROBABILITIES, REWARD_LEARNER
+from rlfb.protocols import AUXILIARY_LOSSES, FROZEN_FEATURES, LOG_PROBABILITIES, RESETTABLE_CRITICS, REWARD_LEARNER
 from rlfb.registry import around
 
 _VPT_LAYERS = (ENCODER, TRANSFORMER, *HEADS)
@@ -40,6 +40,7 @@ class PPOSettings(ActorCriticSettings):
     def provides(self) -> set[str]:
         has_frozen_encoder = self.policy == "vpt" and not reaches(self.trainable, ENCODER)
         offers = {FROZEN_FEATURES: has_frozen_encoder, LOG_PROBABILITIES: self.policy in ("standard", "cnn", "mlp")}
+        offers[RESETTABLE_CRITICS] = self.policy == "standard"
         return {REWARD_LEARNER, AUXILIARY_LOSSES, *filter(offers.get, offers)}
 
     def stored_steps(self, n_envs: int, total_timesteps: int) -> dict[str, int]:

@@ -11,6 +11,11 @@ LATER_SETTINGS: dict[str, Any] = {
     **{"adam_epsilon": 1e-5, "lstm_form": "sb3"},
     **{"step_timeout": 60, "reset_timeout": 600, "retries": 3, "max_memory_gb": 6},
     **{"noisy_tv": None, "tv_pictures": 30, "tv_action": None, "episode_per_life": False, "press_fire": False},
+    **dict.fromkeys(("stop_accuracy", "crop_shares", "novelty_neighbour")),
+    **{"min_updates": 0, "min_candidates": 0, "sparsity": 0, "n_crops": 1, "refit": False},
+    **{"anneal": False, "unseen_ends": 0},
+    **{"unlabelled_ratio": 0, "pseudo_label_confidence": 0.99, "updates_after_reset": 100},
+    **{"uncertainty_bonus": 0, "uncertainty_decay": 1e-5, "recent_share": 0, "recent_steps": 10_000},
 }
 """By the last part of the key, since in a mix a reward's keys stand under its name."""
 

@@ -20,9 +20,13 @@ def make_mujoco(env_id: str, **kwargs: Any) -> gymnasium.Env:
     env = gymnasium.make(env_id, **kwargs)
     if env.render_mode and not has_display():
         os.environ.setdefault("MUJOCO_GL", "egl")
-        model = env.get_wrapper_attr("model")  # these take most of the time where a CPU draws
-        model.vis.quality.shadowsize = model.vis.quality.offsamples = model.mat_reflectance[:] = 0
+        draw_cheaply(env.get_wrapper_attr("model"))
     return env
+
+
+def draw_cheaply(model: Any) -> None:
+    """These take most of the time where a CPU draws."""
+    model.vis.quality.shadowsize = model.vis.quality.offsamples = model.mat_reflectance[:] = 0
 
 
 def _warn(message: str) -> None:

@@ -64,6 +64,11 @@ class FlatAdam:
     def step(self, loss: Tensor, learning_rate: float) -> None:
         self.apply(self.gradient(loss), learning_rate)
 
+    def forget(self) -> None:
+        """As before the first step."""
+        for tensor in self.state_dict().values():
+            tensor.zero_()
+
     def state_dict(self) -> dict[str, Tensor]:
         return {"mean": self._mean, "square": self._square, "n_steps": self._n_steps}
 

@@ -43,6 +43,9 @@
     batch_size: 32
     learning_rate: 1.0e-3
     weight_decay: 0.0
+    sparsity: 0.0
+    min_updates: 0
+    refit: false
 
 - when: {env: *basalt, algo: ppo, reward: preference, teacher: pref_collect}
   reward:
