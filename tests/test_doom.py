@@ -125,7 +125,7 @@ def test_engines_outlast_ctrl_c_but_not_a_killed_run(tmp_path):
     ("overrides", "scenario", "gamma"),
     [
         ("reward=episodic_curiosity", "no_reward", 0.97),
-        ("reward=mix reward.weights={env:1,icm:0.1}", "dense", 0.98),
+        ("reward=mix reward.weights={env:1,icm:0.1}", "dense", 0.99),
         ("reward=preference reward.teacher=human env.scenario=no_reward", "no_reward", 0.97),
     ],
 )
