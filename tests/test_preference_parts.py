@@ -138,6 +138,14 @@ def test_the_shuffled_teacher_keeps_the_answers_but_not_their_pairs():
     assert np.mean([(choice == Choice.FIRST) == i % 2 for i, choice in answers.items()]) == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.parametrize("size", [1, 2])
+def test_the_shuffled_teacher_tells_nothing_in_small_rounds_either(size):
+    wins, control = np.random.default_rng(0).integers(2, size=400), teacher("shuffled")
+    rounds = ([query_of([wins[i]], [0.5], i) for i in range(n, n + size)] for n in range(0, 400, size))
+    is_right = [(choice == Choice.FIRST) == wins[i] for queries in rounds for i, choice in control.answer(queries)]
+    assert np.mean(is_right) == pytest.approx(0.5, abs=0.1)
+
+
 def test_the_original_scripts_rounds():
     assert round_sizes(10, 6, 0.1, "hyperbolic") == [1, 3, 2, 1, 2, 1]
 

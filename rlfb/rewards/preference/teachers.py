@@ -205,7 +205,12 @@ class Noisy(Oracle):
 
 
 class Shuffled(Oracle):
+    """No pair keeps its own answer, however small the round. One that is alone gets a coin's."""
+
     def answer(self, queries: Iterable[Query]) -> Iterator[tuple[int, Choice]]:
         answers = dict(super().answer(queries))
-        order = np.random.default_rng([self.seed, 3, *list(answers)[:1]]).permutation(list(answers)).tolist()
-        return zip(order, answers.values(), strict=True)
+        rng = np.random.default_rng([self.seed, 3, *list(answers)[:1]])
+        order = rng.permutation(list(answers)).tolist()
+        coin = Choice.FIRST if rng.random() < 0.5 else Choice.SECOND
+        given = [answers[number] for number in order[1:] + order[:1]] if len(order) != 1 else [coin]
+        return zip(order, given, strict=True)
