@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,7 @@ def isolated(tmp_path_factory):
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("SDL_VIDEODRIVER", "dummy")
         patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+        patch.setenv("LAB_STAND_IN_PYTHON", os.environ.get("LAB_STAND_IN_PYTHON", sys.executable))
         torch.set_num_threads(1)
         yield
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import torch
 from test_vpt import SMALL
 
 from rlfb import registry
@@ -24,6 +25,7 @@ class StandIn:
             pytest.skip("`make stand-in` has not been run")
         self.folder, self._monkeypatch = folder, monkeypatch
         folder.mkdir()
+        torch.manual_seed(0)
         write_vpt(folder / "tiny", TINY, VPT(TINY).state_dict())
         self.overrides = (
             f"env=minerl_findcave env.python={PYTHON} env.resolution=16 env.max_episode_steps=12 n_envs=2 "

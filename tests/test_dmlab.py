@@ -1,8 +1,6 @@
 """On a stand-in: DeepMind Lab itself has to be built from source."""
 
 import json
-import os
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import get_args
@@ -25,7 +23,6 @@ ROW, FORWARD = np.arange(1), np.zeros(1, int)
 class StandIn:
     def __init__(self, folder, monkeypatch):
         self._folder, self._monkeypatch = folder, monkeypatch
-        monkeypatch.setenv("LAB_STAND_IN_PYTHON", os.environ.get("LAB_STAND_IN_PYTHON", sys.executable))
         self.order()
 
     def order(self, **orders):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
-from helpers import FEW_LABELS, FINDCAVE, assembled, metrics, train, weights
+from helpers import FEW_LABELS, FINDCAVE, assembled, history_of, metrics, train, weights
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -183,3 +183,13 @@ def test_cloning_the_scripted_player_lowers_both_losses(tmp_path):
         torch.zeros(1, 1, 64, 64, 3, dtype=torch.uint8), torch.ones(1, 1, dtype=torch.bool)
     )
     assert (output.buttons_logp > -100).sum() == 3 * 3 * 2 * 2 * 2  # only the keys that it was allowed
+
+
+def test_training_returns_count_a_state_that_holds_as_evaluation_does(tmp_path):
+    """Or learning to press ESC in a cave would look like a fall in true return."""
+    with assembled(tmp_path, f"{FINDCAVE} reward=env") as algo:
+        ends = np.array([[False] * 4, [True, False, False, False]])
+        algo.feed.history = history_of(ends, np.zeros_like(ends))  # step t pays t
+        algo.feed.catch_up()
+        logged = algo.feed.pop_metrics()
+    assert (logged["rollout/episode_length"], logged["rollout/true_return"]) == (2, 1 + 10)

@@ -19,6 +19,7 @@ class Feed:
         self._has_true_reward = TRUE_REWARD in task.capabilities
         # An episode that is ended in a state which holds earns that state's reward for ever.
         self._last_step_weight = 1 / (1 - gamma) if task.holds_last_state else 1.0
+        self._held_until = task.max_episode_steps if task.holds_last_state else None
         self._scored_until, self._version = 0, reward.version
         self._running: dict[str, np.ndarray] = {}
         self._finished: dict[str, list[float]] = defaultdict(list)
@@ -69,12 +70,16 @@ class Feed:
         n_envs = self.history.n_envs
         totals = np.stack([self._running.get(name, np.zeros(n_envs)) for name in named])
         values = np.stack(list(named.values())).reshape(len(named), -1, n_envs)
+        terminated = batch.terminated.reshape(-1, n_envs)
         for t, (first, done) in enumerate(
             zip(batch.first.reshape(-1, n_envs), batch.done.reshape(-1, n_envs), strict=True)
         ):
             totals = totals * ~first + values[:, t]
             if done.any():
-                for name, finished in zip(named, totals[:, done].tolist(), strict=True):
+                ended = totals[:, done]
+                if self._held_until:  # as in evaluation; the last row is the length
+                    ended[:-1] += values[:-1, t, done] * (self._held_until - ended[-1]) * terminated[t, done]
+                for name, finished in zip(named, ended.tolist(), strict=True):
                     self._finished[name] += finished
         self._running = dict(zip(named, totals, strict=True))
 
