@@ -131,6 +131,16 @@ def test_a_new_setting_does_not_make_a_stored_job_another_one(overrides, expecte
     assert job_digest(resolve(overrides.split()).config).startswith(expected)
 
 
+@pytest.mark.parametrize(
+    ("overrides", "steps", "expected"),
+    [("env=minerl_findcave", [0, 1], "60e0caac"), ("env.id=CartPole-v1", [0, 2, 3], "72365522")],
+)
+def test_the_changelogs_values_give_the_preference_jobs_of_release_0_2(overrides, steps, expected):
+    earlier = re.findall(r"\| `(reward\..*?)` \|", (SAMPLES.parents[1] / "CHANGELOG.md").read_text())
+    config = resolve([overrides, "reward=preference", *" ".join(earlier[step] for step in steps).split()]).config
+    assert job_digest(config).startswith(expected)
+
+
 @pytest.mark.parametrize("name", ["v1_demonstrations.npz", "v1_demonstrations"])
 def test_stored_demonstrations_are_read(name):
     task = resolve(["env.id=Pendulum-v1"]).task
