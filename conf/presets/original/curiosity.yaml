@@ -64,7 +64,7 @@
   algo: {ent_coef: 0.00661169, learning_rate: 2.5e-4}
   reward: {scale: 0.0524691}
 
-# ECO. The script trains on 720,000 frames at once, which take 41 GB; here it is as many epochs over each 21,600.
+# ECO. The script trains on 720,000 frames at once, which take 41 GB; here it is as many epochs over each 12,600.
 - when: &episodic {<<: *published, reward: episodic_curiosity}
   reward:
     scale: 0.0301724
@@ -84,7 +84,7 @@
     pairs: stride_5
     training: online
     warmup_steps: 720000
-    buffer_steps: 21600
+    buffer_steps: 12600
     epochs: 10
     learning_rate: 1.0e-3
 
