@@ -1,5 +1,6 @@
 """A person teaches a run, through the API."""
 
+import base64
 import io
 import itertools
 import json
@@ -25,7 +26,7 @@ from rlfb.data.clips import REPLAY_ACTIONS, REPLAY_SEED, Choice, Span
 from rlfb.data.labels import LabelStore
 from rlfb.data.replays import ActionLog
 from rlfb.data.transitions import Transitions
-from rlfb.labelling.desk import balanced_order
+from rlfb.labelling.desk import balanced_order, first_on_left
 
 CUE = (
     "env.id=toy_envs:Cue-v0 algo=ppo reward=preference reward.teacher=human n_envs=4 algo.n_steps=16 algo.n_epochs=1 "
@@ -235,6 +236,10 @@ def test_the_log_leads_up_to_any_step_in_its_window(resets, window):
         assert (lead_up[REPLAY_SEED].tolist(), lead_up[REPLAY_ACTIONS].tolist()) == ([began], [*range(-began, -t, -1)])
 
 
+def test_sides_fall_as_they_did_in_the_first_release():
+    assert "".join("RL"[first_on_left("id", pair, "", "ann")] for pair in range(12)) == "RLRLRLLRLLLR"
+
+
 @pytest.mark.parametrize("n", range(1, 8))
 def test_orders_are_balanced_for_place_and_for_what_came_before(n):
     rows = [balanced_order(n, row) for row in range(n * (1 + n % 2))]
@@ -255,6 +260,7 @@ def pref_collect(tmp_path):
     class Handler(BaseHTTPRequestHandler):
         def reply(self, content):
             mock.n_requests += 1
+            mock.login = self.headers["Authorization"]
             body = json.dumps(content).encode()
             self.send_response(200 if mock.n_requests % 3 else 503)
             self.send_header("Content-Length", str(len(body)))
@@ -284,9 +290,12 @@ def pref_collect(tmp_path):
         mock.shutdown()
 
 
-def test_pref_collect_gets_videos_and_its_labels_join_the_right_clips(pref_collect, tmp_path):
+def test_pref_collect_gets_videos_and_its_labels_join_the_right_clips(pref_collect, tmp_path, monkeypatch):
     mock, overrides = pref_collect
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login ann password hunter2")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     result = train(tmp_path / "run", overrides)
+    assert base64.b64decode(mock.login.removeprefix("Basic ")) == b"ann:hunter2"
     assert (result.labels["answered"], result.labels["skipped"], len(mock.labels)) == (24, 1, 24)
     with closing(LabelStore(result.path / "labels.sqlite")) as store:
         for number, choice in list(store.choices().items())[1:]:

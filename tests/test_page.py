@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from helpers import QUICK, train, wait_until
@@ -147,6 +148,20 @@ def test_a_participant_goes_through_a_study_by_keyboard(page, tmp_path):
         expect(page.locator("#message")).to_contain_text("Thank you")
     with closing(LabelStore(tmp_path / "study" / "labels.sqlite")) as store:
         assert [answer.key for answer in store.answers()] == [(n, "p 1", c) for c in "AB" for n in (0, 1)]
+
+
+def test_a_ranking_knows_its_guest_again_on_another_port(page, tmp_path):
+    ranking = shutil.copytree(Path(__file__).with_name("samples") / "v1_ranking", tmp_path / "ranking")
+    with (
+        serving(["label", ranking], tmp_path / "a") as (_, first),
+        serving(["label", ranking], tmp_path / "b") as (_, second),
+    ):
+        names = []
+        for client in (first, second):
+            with page.expect_request("**/api/queue") as asked:
+                page.goto(client.link)
+            names.append(asked.value.post_data_json["participant"])
+    assert names[0] == names[1] and names[0].startswith("guest-")
 
 
 def test_a_scripted_browser_teaches_pendulum_and_takes_a_second_look(page, tmp_path):

@@ -21,9 +21,11 @@ from hypothesis import strategies as st
 
 import rlfb
 from rlfb.cli import main
-from rlfb.data.search import read_search, unbeaten
+from rlfb.data.folder import RunFolder
+from rlfb.data.search import read_search, unbeaten, write_search
 from rlfb.reports.search_figures import importances
 from rlfb.sweeps.slots import Step, fill_slots
+from rlfb.sweeps.storage import claim
 
 SEARCH = f"-m {QUICK} {DIAL} eval.every=4 hydra.sweeper.n_jobs=2"
 NO_CONFIRMING = "hydra.sweeper.confirm_trials=0"
@@ -235,3 +237,14 @@ def test_the_front_is_optunas(points):
     study = optuna.create_study(directions=["maximize"] * 2)
     study.add_trials([optuna.trial.create_trial(values=list(point)) for point in points])
     assert unbeaten(np.array(points)) == [trial.number for trial in study.best_trials]
+
+
+def test_a_study_that_another_process_is_running_is_refused(tmp_path):
+    study, folder = optuna.create_study(), tmp_path / "first"
+    with RunFolder(folder).locked():
+        write_search(folder, [])
+        claim(study, {}, folder)
+        with pytest.raises(rlfb.RlfbError, match="first is in use by another process"):
+            claim(study, {}, tmp_path / "second")
+    claim(study, {}, tmp_path / "second")
+    assert study.user_attrs["rlfb"]["folder"] == str((tmp_path / "second").resolve())

@@ -1,6 +1,7 @@
 """The labelling page and its JSON API."""
 
 import json
+import mimetypes
 import sqlite3
 from pathlib import Path
 from typing import Annotated, Any
@@ -150,5 +151,8 @@ def make_app(store: LabelStore, token: str | None, is_training: bool) -> FastAPI
         """Let a waiting run go on. Its open pairs stay open."""
         store.set_about({"released": store.about().get("waiting_for", 0)})
 
+    # Windows takes these from its registry, where they are often wrong, and browsers then refuse the files.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app

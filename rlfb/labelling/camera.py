@@ -17,11 +17,17 @@ from rlfb.data.transitions import obs_columns
 from rlfb.data.video import enlarged, prepare_rendering, read_video, video_bytes, write_video
 from rlfb.errors import ConfigError, RlfbError, suggest
 from rlfb.protocols import Task
+from rlfb.training.playing import joined, play_randomly
 from rlfb.training.randomness import separate_stream
 
 LEAST_SIDE, TEST_STEPS = 256, 20
 _ROWS = np.zeros(1, int)
 Film = TypeVar("Film")
+
+
+def from_the_start(seed: int, actions: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns by which a clip is replayed if it begins with its episode."""
+    return {REPLAY_SEED: np.array([seed]), REPLAY_ACTIONS: actions[:0]}
 
 
 class _Diverged(RlfbError):
@@ -59,16 +65,8 @@ class Camera:
         return True
 
     def _random_clip(self) -> Clip:
-        self.task.action_space.seed(0)
-        seen, actions = [obs_columns("obs", self._envs.reset(_ROWS, _ROWS))], []
-        for _ in range(TEST_STEPS):
-            actions.append(self.task.action_space.sample())
-            step = self._envs.step(_ROWS, np.array(actions[-1:]))
-            seen.append(obs_columns("obs", step.obs))
-            if step.terminated[0] or step.truncated[0]:
-                break
-        arrays = {name: np.concatenate([columns[name] for columns in seen]) for name in seen[0]}
-        return Clip(arrays | {"action": np.array(actions), REPLAY_SEED: _ROWS, REPLAY_ACTIONS: np.array(actions)[:0]})
+        arrays = joined(play_randomly(self.task, self._envs, 0, TEST_STEPS))
+        return Clip(arrays | from_the_start(0, arrays["action"]))
 
     def _replay(self, clip: Clip) -> Iterator[None]:
         """Stops at each of the clip's observations, the one after its last step included."""

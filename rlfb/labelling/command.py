@@ -1,7 +1,5 @@
 """`rlfb label` and `rlfb study`."""
 
-import hashlib
-import json
 import math
 import shlex
 from collections.abc import Sequence
@@ -11,6 +9,7 @@ from pathlib import Path
 from rlfb.data import labels
 from rlfb.data.clips import REPLAY_SEED, REPLAY_VIDEO
 from rlfb.data.folder import RANKINGS, RunFolder
+from rlfb.data.identity import digest
 from rlfb.data.labels import LabelStore
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.labelling.address import Address
@@ -21,7 +20,7 @@ PAIRS_PER_MEETING = 20
 def _ranking(folders: Sequence[Path], out: Path | None, n_pairs: int | None, trust: bool) -> Path:
     """The same runs, at the same steps, lead to the same ranking, in whatever order they are named."""
     runs = sorted((str(run.about().get("id")), run.read_result().env_steps) for run in map(RunFolder, folders))
-    name = hashlib.sha256(json.dumps([runs, n_pairs]).encode()).hexdigest()[:10]
+    name = digest([runs, n_pairs])[:10]
     places = [folder / RANKINGS / name for folder in folders]
     out = out or next((place for place in places if place.exists()), places[0])
     if (out / labels.FILE_NAME).exists():

@@ -1,7 +1,5 @@
 """Who sees which pair next, and on which side."""
 
-import hashlib
-import json
 import time
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -9,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rlfb.data.clips import Choice
+from rlfb.data.identity import digest
 from rlfb.data.labels import Answer, LabelStore
 
 Side = Literal["left", "right", "equal", "skip"]
@@ -22,7 +21,7 @@ class Slot(NamedTuple):
 
 def first_on_left(*about: object) -> bool:
     """A coin that always falls the same way for the same facts."""
-    return hashlib.sha256(json.dumps(about).encode()).digest()[0] < 128
+    return bytes.fromhex(digest(about))[0] < 128
 
 
 def balanced_order(n: int, row: int) -> list[int]:

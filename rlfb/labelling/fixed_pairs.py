@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,14 @@ from tqdm import tqdm
 
 from rlfb.config.stored import HOW_THE_GAME_IS_RUN
 from rlfb.data import labels, spaces
-from rlfb.data.clips import REPLAY_ACTIONS, REPLAY_SEED, REPLAY_VIDEO, Clip
+from rlfb.data.clips import REPLAY_VIDEO, Clip
 from rlfb.data.files import replacing
 from rlfb.data.labels import LabelStore
-from rlfb.data.transitions import obs_columns
 from rlfb.data.video import video_bytes
 from rlfb.errors import ConfigError, RlfbError
-from rlfb.labelling.camera import Camera
+from rlfb.labelling.camera import Camera, from_the_start
 from rlfb.protocols import FIRST_TRAINING_SEED, Envs
+from rlfb.training.playing import joined, play
 from rlfb.training.randomness import separate_stream
 from rlfb.training.stored import StoredRun
 
@@ -29,34 +29,25 @@ _FIRST_SEED = FIRST_TRAINING_SEED - 2**20
 _NO_MATTER = ("video_resolution", *HOW_THE_GAME_IS_RUN)
 
 
-def _play(run: StoredRun, envs: Envs, seed: int) -> Iterator[dict[str, np.ndarray]]:
-    """An episode's columns as they grow: the first observation, then each step with the observation after it."""
-    rows, state = np.zeros(1, int), None
-    obs = envs.reset(rows, rows + seed)
-    yield obs_columns("obs", obs)
-    for t in range(run.config.video.max_steps):
-        action, state = run.actor.act(obs, np.array([t == 0]), state, run.config.eval.deterministic)
-        obs, reward, terminated, truncated = envs.step(rows, action)
-        if np.any(envs.lost(rows)):
-            return
-        yield obs_columns("obs", obs) | {"action": action, "env_reward": reward.astype(np.float32)}
-        if terminated[0] or truncated[0]:
-            return
-
-
 def _episode(run: StoredRun, envs: Envs, seed: int) -> Clip:
     """One that the env loses at its first step is played again."""
+    state = None
+
+    def act(obs: spaces.Obs, first: np.ndarray) -> np.ndarray:
+        nonlocal state
+        action, state = run.actor.act(obs, first, state, run.config.eval.deterministic)
+        return action
+
     with separate_stream(seed):
-        parts, filmed = itertools.tee(_play(run, envs, seed))
+        parts, filmed = itertools.tee(play(envs, seed, run.config.video.max_steps, act))
         video = video_bytes((envs.render(0) for _ in filmed), run.task.fps) if run.task.is_external else None
-        grown = list(parts)
-    if not (n_steps := len(grown) - 1):
+        arrays = joined(parts)
+    if not (n_steps := len(arrays.get("action", ()))):
         return _episode(run, envs, seed)
-    arrays = {name: np.concatenate([part[name] for part in grown if name in part]) for name in grown[-1]}
     arrays["weights"] = np.full(n_steps, EPISODE_WORTH / n_steps, np.float32)
     if video:
         return Clip(arrays | {REPLAY_VIDEO: np.frombuffer(video, np.uint8)})
-    return Clip(arrays | {REPLAY_SEED: np.array([seed]), REPLAY_ACTIONS: arrays["action"][:0]})
+    return Clip(arrays | from_the_start(seed, arrays["action"]))
 
 
 def read_conditions(words: Sequence[str]) -> dict[str, str | None]:

@@ -3,7 +3,8 @@
 import json
 import subprocess
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -12,6 +13,20 @@ from rlfb.labelling.address import LOOPBACK, Address, is_loopback
 from rlfb.labelling.person import Person, PersonSettings
 from rlfb.protocols import RunContext
 from rlfb.rewards.preference.teachers import Lesson
+
+
+def start_server(path: Path, address: Address) -> subprocess.Popen[str]:
+    """It inherits the socket, and Ctrl-C passes it by. It ends when its input does, so with this process."""
+    descriptor = address.socket.fileno()
+    options: dict[str, Any] = {"pass_fds": [descriptor], "start_new_session": True}
+    if sys.platform == "win32":
+        address.socket.set_inheritable(True)
+        handles = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [descriptor]})
+        options = {"startupinfo": handles, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    command = [sys.executable, "-P", "-m", "rlfb.labelling.server"]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, **options)
+    print(json.dumps([str(path), descriptor, address.token]), file=server.stdin, flush=True)
+    return server
 
 
 class HumanSettings(PersonSettings):
@@ -43,16 +58,7 @@ class Human(Person):
     def collect(self, store: LabelStore, n_queries: int) -> None:
         """The server writes the answers itself, so all there is to do is to keep it running."""
         if self._server is None or self._server.poll() is not None:
-            descriptor, token = self._address.socket.fileno(), self._address.token
-            # In a session of its own, Ctrl-C passes it by. It ends when its input does, so with this process.
-            self._server = subprocess.Popen(
-                [sys.executable, "-P", "-m", "rlfb.labelling.server"],
-                stdin=subprocess.PIPE,
-                text=True,
-                pass_fds=[descriptor],
-                start_new_session=True,
-            )
-            print(json.dumps([str(store.path), descriptor, token]), file=self._server.stdin, flush=True)
+            self._server = start_server(store.path, self._address)
 
     def show(self, store: LabelStore, lesson: Lesson) -> None:
         summary = {

@@ -1,8 +1,10 @@
 """`reward.teacher=pref_collect`: a pref-collect server, which reads its videos from a folder that both can reach."""
 
 import logging
+import os
 import time
 import uuid
+from netrc import NetrcParseError
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,6 +37,17 @@ class PrefCollectSettings(PersonSettings):
         return [] if Path(self.video_dir).is_dir() else [f"{at}.video_dir={self.video_dir} is not a folder."]
 
 
+def _logins() -> httpx.Auth | None:
+    """Those of the netrc file. One in the URL would be stored with the run."""
+    try:
+        return httpx.NetRCAuth(os.environ.get("NETRC"))
+    except NetrcParseError:  # its message can quote a password
+        log.warning("The netrc file is ignored: it is damaged, or others can read it.")
+    except OSError:
+        pass
+    return None
+
+
 class PrefCollect(Person):
     """Once it has begun, a server that is away only delays: what could not be sent or fetched is tried again."""
 
@@ -43,7 +56,9 @@ class PrefCollect(Person):
     def __init__(self, context: RunContext, settings: PrefCollectSettings) -> None:
         super().__init__(context, settings)
         base = settings.url.rstrip("/").removesuffix("/preferences") + "/preferences/"
-        self._client, self.where = httpx.Client(base_url=base, timeout=settings.timeout), f"{base}next"
+        auth = None if "@" in base else _logins()
+        self._client = httpx.Client(base_url=base, timeout=settings.timeout, auth=auth)
+        self.where = f"{base}next"
         self._polled_at, self._is_away = 0.0, False
         try:
             self._labels()

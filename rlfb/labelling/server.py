@@ -1,5 +1,6 @@
 """Serving a label store. As a program, it is the server of a training run."""
 
+import asyncio
 import json
 import socket
 import sys
@@ -28,7 +29,9 @@ def serve(path: Path, listening: socket.socket, token: str | None, is_training: 
             threading.Thread(target=stop_with_input, daemon=True).start()
         # asyncio leaves Nagle's algorithm on for a socket that it did not make, which delays each reply by 40 ms.
         listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server.run([listening])
+        # Windows's default loop would tie the socket to this process, and a server that replaces it could not accept.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(server.serve([listening]))
 
 
 if __name__ == "__main__":

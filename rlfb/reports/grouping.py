@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 
 from rlfb.data.folder import SIMULATED
 from rlfb.data.groups import Group, Run
+from rlfb.data.identity import INCIDENTAL
 from rlfb.data.later import value_before
 from rlfb.errors import ConfigError, suggest
 
 T = TypeVar("T")
 
 BUDGETS = ("total_timesteps", "n_queries")
-_NOT_SETTINGS = ("seed", "device", "threads", "plugins", "log_every", "checkpoint", "video", "wandb", "experiment")
+_NOT_SETTINGS = (*INCIDENTAL, "seed", "experiment")
 """They do not change what a run is a sample of."""
 SCORING = ("eval.seed", "eval.deterministic", "eval.max_steps")
 # Okabe and Ito's colours, which people with any common colour blindness tell apart, then Paul Tol's.

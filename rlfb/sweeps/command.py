@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.override_parser.types import ValueType
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
-from hydra.types import HydraContext, RunMode
+from hydra.types import RunMode
 
+from rlfb.config.hydra_private import context_of
 from rlfb.config.resolve import make_hydra, parse
 from rlfb.data.folder import new_folder
 from rlfb.errors import ConfigError
@@ -29,7 +29,7 @@ def sweep(overrides: Sequence[str], config_dir: str | Path | None = None) -> Non
         config = hydra.compose_config("config", list(overrides), RunMode.MULTIRUN)
         if not config.hydra.sweeper._target_.endswith(".RlfbSweeper"):
             settle_folder(config, new_folder("sweep"))
-        context = HydraContext(hydra.config_loader, Callbacks(config))
+        context = context_of(hydra.config_loader, config)
         sweeper = Plugins.instance().instantiate_sweeper(hydra_context=context, task_function=sweep_job, config=config)
         sweeper.sweep(list(config.hydra.overrides.task))
     except HydraException as error:

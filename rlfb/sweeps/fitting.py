@@ -13,10 +13,10 @@ from hydra.core.override_parser.types import Override
 from rlfb import registry
 from rlfb.config.fitting import typed_values
 from rlfb.data.files import write_text
+from rlfb.data.identity import digest
 from rlfb.data.nested import dotted, flatten, merged, unflatten
 from rlfb.data.search import Direction
 from rlfb.errors import ConfigError
-from rlfb.sweeps.job import digest
 from rlfb.sweeps.problem import Outcome, Problem, Values, View, as_lines, pinned_keys
 from rlfb.sweeps.processes import Processes
 from rlfb.training.fit_reward import UNNAMED, Fit, held_out_scores

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.types import Override
 from hydra.plugins.launcher import Launcher
 from omegaconf import DictConfig
 
+from rlfb.config.hydra_private import combinations, outcome_of
 from rlfb.data.folder import Result
 from rlfb.errors import ConfigError, RlfbError
-from rlfb.sweeps.launcher import outcome_of
 from rlfb.training.launch import check_job
 
 
@@ -19,7 +18,7 @@ class Grid:
     """Making one checks every job. It is refused only if they all are."""
 
     def __init__(self, overrides: list[Override], compose: Callable[[list[str]], DictConfig]) -> None:
-        self.jobs = BasicSweeper.split_arguments(overrides, None)[0]
+        self.jobs = combinations(overrides)
         self.outcomes: dict[int, Any] = {}
         verdicts: dict[tuple[str, ...], ConfigError | None] = {}
         for number, lines in enumerate(self.jobs):

@@ -1,7 +1,5 @@
 """One job of a sweep. Launched again, as after a kill or a pre-emption, it carries on."""
 
-import hashlib
-import json
 import os
 import sys
 
@@ -12,22 +10,19 @@ from omegaconf import DictConfig
 
 from rlfb.config.schema import Config
 from rlfb.data.folder import Result
+from rlfb.data.identity import INCIDENTAL, digest
 from rlfb.data.later import without_later_defaults
 from rlfb.training.launch import check_job, job_folder
 
 MARK = ".job"
 """A file with the digest of the job that the folder belongs to."""
-INCIDENTAL = ("device", "threads", "plugins", "log_every", "checkpoint", "video", "wandb", "hyperparams", "experiment")
-"""Keys that can change without making it another job."""
+NOT_OF_THE_JOB = (*INCIDENTAL, "hyperparams", "experiment")
+"""Keys that can change without making it another job. The last two only say where its values came from."""
 _BEFORE_A_RUN_BEGINS = ("*labels.sqlite*", "reward_model.safetensors", "config.yaml")
 
 
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
 def job_digest(config: Config) -> str:
-    return digest(without_later_defaults(config.model_dump(mode="json", exclude=set(INCIDENTAL))))
+    return digest(without_later_defaults(config.model_dump(mode="json", exclude=set(NOT_OF_THE_JOB))))
 
 
 def sweep_job(config: DictConfig) -> Result:
@@ -58,7 +53,8 @@ def sweep_job(config: DictConfig) -> Result:
 def quietly(task_function: TaskFunction, config: DictConfig) -> Result:
     """All that the job's process prints from now on goes to its folder."""
     sys.stdout.flush()
-    with (job_folder().path / "log.txt").open("a") as file:
-        for stream in (1, 2):
-            os.dup2(file.fileno(), stream)
+    log = (job_folder().path / "log.txt").open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
+    for stream in (1, 2):
+        os.dup2(log.fileno(), stream)
+    sys.stdout = sys.stderr = log  # on Windows, the old ones can write to nothing but a console
     return task_function(config)

@@ -33,7 +33,9 @@ class LocalJobs:
     def _launch_one(self, number: int, overrides: Sequence[str]) -> JobReturn:
         outcome = self.processes.run(partial(_call, Singleton.get_state(), *self._setup, number, list(overrides)))
         status = JobStatus.FAILED if isinstance(outcome, Exception) else JobStatus.COMPLETED
-        return JobReturn(overrides=overrides, status=status, _return_value=outcome)
+        job = JobReturn(overrides, status=status)
+        job.return_value = outcome
+        return job
 
     def launch(self, job_overrides: Sequence[Sequence[str]], first_number: int) -> list[JobReturn]:
         """Safe to call from several threads."""
@@ -42,8 +44,3 @@ class LocalJobs:
         with ThreadPoolExecutor(self.processes.n_jobs) as threads:
             numbers = range(first_number, first_number + len(job_overrides))
             return list(threads.map(self._launch_one, numbers, job_overrides))
-
-
-def outcome_of(job: JobReturn) -> Any:
-    """What it returned or raised. Hydra's own accessor would print and raise."""
-    return job._return_value

@@ -13,9 +13,14 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 import cloudpickle
+from hydra.core.utils import env_override
 
 from rlfb.errors import RlfbError
 from rlfb.training.machine import PARALLEL_JOBS, n_cores
+
+START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
+"""macOS has fork too, but its system libraries are not safe after one."""
+_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 def _end_with_parent() -> None:
@@ -28,6 +33,7 @@ def _end_with_parent() -> None:
 def _work(payload: bytes, environment: dict[str, str], reply: Connection) -> None:
     os.environ.clear()
     os.environ.update(environment)
+    del sys.argv[1:]  # the sweep's, which can hold the storage's password. W&B would upload them.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         outcome = cloudpickle.loads(payload)()
@@ -41,13 +47,26 @@ def _work(payload: bytes, environment: dict[str, str], reply: Connection) -> Non
     reply.send_bytes(cloudpickle.dumps(outcome))
 
 
+@contextmanager
+def _as_interpreters_start() -> Iterator[None]:
+    """The variables that a new Python reads before `_work` can set any.
+
+    It must find the modules that this one does, but the fork server ignores the path that it is handed, and looks in
+    the working folder first. And in every job, NumPy would start a thread for each core.
+    """
+    ours = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    with env_override(ours | {name: os.environ.get(name, "1") for name in _BLAS_THREADS}):
+        yield
+
+
 def start_fork_server() -> None:
     """Call it early: it imports torch while the sweep is being checked."""
-    if sys.platform == "linux":
+    if START_METHOD == "forkserver":
         from multiprocessing import forkserver
 
         forkserver.set_forkserver_preload(["rlfb.sweeps.preload"])
-        forkserver.ensure_running()
+        with _as_interpreters_start():
+            forkserver.ensure_running()
 
 
 class Processes:
@@ -55,7 +74,7 @@ class Processes:
         self.n_jobs, self.is_stopping = n_jobs or n_cores(), False
         self._running: set[Any] = set()
         self._lock = threading.Lock()  # starting a process polls the others, which two threads must not do at once
-        self._context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+        self._context: Any = multiprocessing.get_context(START_METHOD)
         start_fork_server()
 
     def run(self, function: Callable[[], Any]) -> Any:
@@ -66,11 +85,12 @@ class Processes:
             receiver, sender = self._context.Pipe(duplex=False)
             arguments = cloudpickle.dumps(function), os.environ | {PARALLEL_JOBS: str(self.n_jobs)}, sender
             process = self._context.Process(target=_work, args=arguments)
-            process.start()
+            with _as_interpreters_start():
+                process.start()
             sender.close()
             self._running.add(process)
         outcome = None
-        with suppress(EOFError), receiver:
+        with suppress(EOFError, BrokenPipeError), receiver:  # it died; Windows says so by the second
             if wait([receiver, process.sentinel]) and receiver.poll():
                 outcome = cloudpickle.loads(receiver.recv_bytes())
         wait([process.sentinel])

@@ -11,13 +11,14 @@ from pathlib import Path
 import optuna
 from hydra.core.override_parser.types import Override
 
+from rlfb.data.folder import RunFolder
+from rlfb.data.identity import digest
 from rlfb.data.search import write_search
 from rlfb.data.text import aligned, printable
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.reports.search import as_text
 from rlfb.sweeps import confirmation, storage
 from rlfb.sweeps.dimensions import dimension, listed
-from rlfb.sweeps.job import digest
 from rlfb.sweeps.problem import Problem
 from rlfb.sweeps.processes import Processes
 from rlfb.sweeps.settings import AT, SweeperSettings
@@ -69,28 +70,32 @@ class Search:
 
     def run(self, folder: Path, n_slots: int, processes: Processes | None) -> None:
         """Raises if a study has no complete trial."""
-        held = storage.lock(folder)
-        try:
+        with RunFolder(folder).locked():
             store, shown = storage.open_storage(self.settings.storage, folder)
             self._open(store, folder)
-            is_stopping = lambda: bool(processes and processes.is_stopping)  # noqa: E731
             try:
-                with processes.stopping_cleanly() if processes else nullcontext():
-                    for phase in (Study.trials, confirmation.confirmations):
-                        works = _in_turn(map(phase, self.studies))
-                        fill_slots(self._recording(works, folder), n_slots, is_stopping)
-                if is_stopping():
-                    raise KeyboardInterrupt
-                for study in self.studies:
-                    confirmation.crown(study)
+                self._work(folder, n_slots, processes)
             except KeyboardInterrupt:
                 print("Stopped. The same command carries on.", flush=True)
                 raise
             finally:
-                write_search(folder, [study.record() for study in self.studies])
-        finally:
-            held.release()
+                self._record(folder)
         self._summarize(folder, shown)
+
+    def _work(self, folder: Path, n_slots: int, processes: Processes | None) -> None:
+        def is_stopping() -> bool:
+            return processes is not None and processes.is_stopping
+
+        with processes.stopping_cleanly() if processes else nullcontext():
+            for phase in (Study.trials, confirmation.confirmations):
+                fill_slots(self._recording(_in_turn(map(phase, self.studies)), folder), n_slots, is_stopping)
+        if is_stopping():
+            raise KeyboardInterrupt
+        for study in self.studies:
+            confirmation.crown(study)
+
+    def _record(self, folder: Path) -> None:
+        write_search(folder, [study.record() for study in self.studies])
 
     def _open(self, store: optuna.storages.BaseStorage, folder: Path) -> None:
         slugs = [_slug(study.problem.label) if len(self.studies) > 1 else "" for study in self.studies]
@@ -100,7 +105,7 @@ class Search:
         storage.check_folder(folder, names)
         for study, name, slug in zip(self.studies, names, slugs, strict=True):
             study.open(store, name, folder, slug)
-        write_search(folder, [study.record() for study in self.studies])
+        self._record(folder)
         print(f"Searching in {folder}. If this is stopped, the same command carries on.")
         for notice in dict.fromkeys(study.problem.notice for study in self.studies if study.problem.notice):
             print(notice)
@@ -120,7 +125,7 @@ class Search:
         for work in works:
             yield work
             if time.monotonic() - recorded > SECONDS_BETWEEN_RECORDS:
-                write_search(folder, [study.record() for study in self.studies])
+                self._record(folder)
                 recorded = time.monotonic()
 
     def _summarize(self, folder: Path, shown_storage: str) -> None:

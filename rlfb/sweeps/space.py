@@ -32,6 +32,11 @@ def _value(view: View, key: str) -> Any:
     return unflatten({k[len(key) + 1 :]: v for k, v in view.values.items() if is_under(k, key)}) or _ABSENT
 
 
+def _holds(when: Values, view: View) -> bool:
+    """Each key has the given value, or one of a list."""
+    return all(_value(view, k) == v or (isinstance(v, list) and _value(view, k) in v) for k, v in when.items())
+
+
 class Space:
     def __init__(
         self, problem: Problem, typed: Sequence[Dimension], conditional: Sequence[Conditional], with_default: bool
@@ -39,6 +44,7 @@ class Space:
         self._problem, self._with_default = problem, with_default
         self._typed = {d.key: d for d in typed}
         self._conditional = [(flatten(c.when), [*map(dimension, as_overrides(c.params))]) for c in conditional]
+        self._conditional_keys = {d.key for _, dimensions in self._conditional for d in dimensions}
         self._tested = {key for when, _ in self._conditional for key in when}
         self.idle: dict[str, list[str]] = {}
         """Why a key that was asked for is not searched, in some variant."""
@@ -51,18 +57,23 @@ class Space:
         self.variants = [v._replace(dimensions=[self._named(d, v, variants) for d in v.dimensions]) for v in variants]
         self.keys = {d.key for variant in variants for d in variant.dimensions}
 
+    def _declared(self, view: View) -> dict[str, Dimension]:
+        """By the components, for the keys that the user has not set. Each is widened to hold its default."""
+        lines = [f"{key}={text}" for key, text in view.space.items() if key not in self._problem.pinned]
+        dimensions = map(dimension, parse(lines if self._with_default else []))
+        return {d.key: d if (default := _value(view, d.key)) is _ABSENT else d.including(default) for d in dimensions}
+
+    def _by_condition(self, view: View) -> dict[str, Dimension]:
+        """From the conditions that hold, for the keys that the user has not fixed."""
+        fixed = self._problem.pinned - self._typed.keys()
+        holding = [dimensions for when, dimensions in self._conditional if _holds(when, view)]
+        return {d.key: d for dimensions in holding for d in dimensions if d.key not in fixed}
+
     def _wanted(self, view: View) -> dict[str, Dimension]:
-        wanted: dict[str, Dimension] = {}
-        for override in parse([f"{key}={text}" for key, text in view.space.items() if self._with_default]):
-            if (key := override.key_or_group) not in self._problem.pinned:
-                default = _value(view, key)
-                wanted[key] = dimension(override) if default is _ABSENT else dimension(override).including(default)
-        for when, dimensions in self._conditional:
-            if all(_value(view, k) == v or (isinstance(v, list) and _value(view, k) in v) for k, v in when.items()):
-                wanted |= {d.key: d for d in dimensions if d.key not in self._problem.pinned}
-                wanted |= {d.key: d for d in dimensions if d.key in self._typed}
-        by_condition = {d.key for _, dimensions in self._conditional for d in dimensions}
-        return wanted | {key: d for key, d in self._typed.items() if key not in by_condition or key not in wanted}
+        """A typed range wins, but for a key that a condition also searches, it is only the last resort."""
+        wanted = self._declared(view) | self._by_condition(view)
+        settled = wanted.keys() & self._conditional_keys
+        return wanted | {key: d for key, d in self._typed.items() if key not in settled}
 
     def _expand(self, chosen: dict[str, Any], splits: list[Dimension]) -> Iterator[Variant]:
         """The variant that holds the defaults comes first."""
@@ -151,7 +162,7 @@ def idle_keys(spaces: Sequence[Space]) -> Iterator[str]:
     """Messages about the keys that were asked for, but that no study searches or has."""
     searched, known = (set().union(*(getattr(space, name) for space in spaces)) for name in ("keys", "_known"))
     for space in spaces:
-        asked = {*space._typed, *(d.key for _, dimensions in space._conditional for d in dimensions)}
+        asked = {*space._typed, *space._conditional_keys}
         for key, reasons in space.idle.items():
             if key in asked and key not in searched:
                 yield from reasons

@@ -1,20 +1,23 @@
 """Where studies are kept, and whether a stored one is the search that was asked for."""
 
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import optuna
-from filelock import FileLock, Timeout
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
-from optuna.storages.journal import JournalFileBackend
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
+from rlfb.data.folder import RunFolder
 from rlfb.data.search import FILE_NAME, FORMAT_VERSION, read_search
 from rlfb.errors import ConfigError, RlfbError, check_version
 from rlfb.sweeps.settings import AT
 
-LOCK = ".search.lock"
+_SECRET = re.compile("pass|pwd|secret|token|odbc_connect", re.IGNORECASE)
+"""The query parameters of a URL in which drivers take one."""
 _JOURNALS, _DATABASES = (".log", ".journal"), (".db", ".sqlite", ".sqlite3")
 
 
@@ -29,12 +32,15 @@ def open_storage(given: str | None, folder: Path) -> tuple[BaseStorage, str]:
         raise ConfigError(f"{AT}.storage={given} should be a .db file, a .log journal file, or a database URL.")
     url = url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
     is_journal = "://" not in (given or "") and path.suffix.lower() in _JOURNALS
-    shown = str(path) if is_journal else url.difference_update_query(["password"]).render_as_string()
+    secrets = list(filter(_SECRET.search, url.query))
+    shown = str(path) if is_journal else url.difference_update_query(secrets).render_as_string()
     try:
         if url.drivername == "sqlite" and url.database:
             Path(url.database).parent.mkdir(parents=True, exist_ok=True)
         if is_journal:
-            return JournalStorage(JournalFileBackend(str(path))), shown
+            # Optuna's usual lock is a symbolic link, which on Windows takes an administrator.
+            lock = JournalFileOpenLock(str(path)) if sys.platform == "win32" else None
+            return JournalStorage(JournalFileBackend(str(path), lock)), shown
         options: dict[str, Any] = {"pool_pre_ping": True}
         options |= {"connect_args": {"connect_timeout": 10}} if url.get_backend_name() == "postgresql" else {}
         return RDBStorage(url.render_as_string(hide_password=False), engine_kwargs=options), shown
@@ -44,15 +50,6 @@ def open_storage(given: str | None, folder: Path) -> tuple[BaseStorage, str]:
         ) from None
     except Exception as error:  # each backend has errors of its own
         raise RlfbError(f"Cannot open the storage {shown}: {str(error).splitlines()[0]}") from None
-
-
-def lock(folder: Path) -> FileLock:
-    held = FileLock(folder / LOCK, timeout=0)
-    try:
-        held.acquire()
-    except Timeout as error:
-        raise RlfbError(f"The search in {folder} is running in another process.") from error
-    return held
 
 
 def check_folder(folder: Path, names: list[str]) -> None:
@@ -76,7 +73,8 @@ def claim(study: optuna.Study, definition: dict[str, Any], folder: Path) -> None
         if changes := [key for key in before | definition if before.get(key) != definition.get(key)]:
             told = "; ".join(f"{key} was {before.get(key)} and is {definition.get(key)}" for key in changes[:6])
             raise ConfigError(f"The study {name} is of another search: {told}. Choose another {AT}.study_name.")
-        if (other := Path(stored["folder"])) != folder.resolve() and (other / LOCK).is_file():
-            lock(other).release()
+        if (other := Path(stored["folder"])) != folder.resolve() and (other / FILE_NAME).is_file():
+            with RunFolder(other).locked():
+                pass
     about = {"format_version": FORMAT_VERSION, "definition": definition, "folder": str(folder.resolve())}
     study.set_user_attr("rlfb", about)

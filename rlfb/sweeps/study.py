@@ -23,7 +23,7 @@ from rlfb.data.later import without_later_defaults
 from rlfb.data.search import Candidate, Direction, StudyRecord, TrialRecord
 from rlfb.data.text import number, printable
 from rlfb.errors import ConfigError, suggest
-from rlfb.sweeps.job import INCIDENTAL
+from rlfb.sweeps.job import NOT_OF_THE_JOB
 from rlfb.sweeps.problem import Outcome, Problem
 from rlfb.sweeps.settings import AT, SweeperSettings
 from rlfb.sweeps.slots import Step, Work
@@ -66,7 +66,7 @@ class Study:
         self.n_trials = (settings.n_trials or DEFAULT_TRIALS) if space.keys else 1
         self.candidates: list[Candidate] = []
         self.sampler(0)
-        values = {k: v for k, v in view.values.items() if k.partition(".")[0] not in (*INCIDENTAL, "seed")}
+        values = {k: v for k, v in view.values.items() if k.partition(".")[0] not in (*NOT_OF_THE_JOB, "seed")}
         self.definition = {
             **{f"the space of {name}": str(d) for name, d in space.dimensions.items()},
             "the objective": ", ".join(f"{way} {name}" for name, way in self.objectives.items()),
@@ -96,7 +96,7 @@ class Study:
         return optuna.pruners.SuccessiveHalvingPruner(first, KEEP_ONE_IN)
 
     def open(self, storage: BaseStorage, name: str, root: Path, slug: str) -> None:
-        self.name, self.root, self.slug = name, root, slug
+        self._storage, self.name, self.root, self.slug = storage, name, root, slug
         self.study = optuna.create_study(
             storage=storage,
             study_name=name,
@@ -117,10 +117,11 @@ class Study:
 
     def trials(self) -> Iterator[Work]:
         """First those that were interrupted. A new one is sampled only when a slot is free for it."""
-        started = self._started()
+        started, study_id = self._started(), self._storage.get_study_id_from_name(self.name)
         for frozen in started:
             if frozen.state == TrialState.RUNNING:
-                yield self._trial(optuna.Trial(self.study, frozen._trial_id), frozen.last_step or 0)
+                trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, frozen.number)
+                yield self._trial(optuna.Trial(self.study, trial_id), frozen.last_step or 0)
         for _ in range(self.n_trials - len(started)):
             yield self._trial(self.study.ask(), 0)
 
@@ -172,8 +173,9 @@ class Study:
             told = f"pruned at step {trial.last_step or 0:,} with {number(trial.value)}"
         else:
             told = f"failed: {trial.user_attrs['error']}"
-        n_finished = sum(other.state.is_finished() for other in self._started())
-        if len(self.objectives) == 1 and any(other.state == TrialState.COMPLETE for other in self._started()):
+        states = [other.state for other in self._started()]
+        n_finished = sum(state.is_finished() for state in states)
+        if len(self.objectives) == 1 and TrialState.COMPLETE in states:
             best = self.study.best_trial
             told += "; the best so far" if best.number == trial.number else f"; the best is {number(best.value)}"
         name = f"{self.problem.label} trial {trial.number}{' (defaults)' * (trial.number == 0)}".lstrip()

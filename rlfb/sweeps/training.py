@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import Override
 from hydra.plugins.launcher import Launcher
 from omegaconf import DictConfig
 
+from rlfb.config.hydra_private import outcome_of
 from rlfb.config.schema import GROUPS
 from rlfb.config.validate import Checked, validate
 from rlfb.data.folder import Result, RunFolder
@@ -20,13 +21,13 @@ from rlfb.data.search import Direction
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.protocols import TRUE_REWARD
 from rlfb.reports.runs import read_curves
-from rlfb.sweeps.job import INCIDENTAL, MARK
-from rlfb.sweeps.launcher import outcome_of
+from rlfb.sweeps.job import MARK, NOT_OF_THE_JOB
 from rlfb.sweeps.problem import Outcome, Problem, Values, View, as_lines, pinned_keys
 from rlfb.training.launch import check_job
+from rlfb.training.playing import play_randomly
 
 _COSTS = ("labels", "env_steps", "wall_seconds")
-_NOT_TUNABLE = dict.fromkeys((*INCIDENTAL, "condition"), "it does not change what is learned") | {
+_NOT_TUNABLE = dict.fromkeys((*NOT_OF_THE_JOB, "condition"), "it does not change what is learned") | {
     "eval": "it changes the measure, not the agent"
 }
 _FOR_TRIALS = {"video.n_episodes": 0, "checkpoint.every": 2**62, "checkpoint.every_seconds": 60, "checkpoint.keep": 1}
@@ -81,14 +82,10 @@ class Training(Problem):
 
     def objectives(self) -> dict[str, Direction]:
         """An env names its metrics only when it has played."""
-        task, rows = self._checked.task, np.zeros(1, int)
-        task.action_space.seed(0)
+        task = self._checked.task
         with closing(task.make(1)) as envs:
-            envs.reset(rows, rows)
-            for _ in range(min(self._checked.config.eval.max_steps, 1000)):
-                step = envs.step(rows, np.array([task.action_space.sample()]))
-                if step.terminated[0] or step.truncated[0]:
-                    break
+            for _ in play_randomly(task, envs, 0, min(self._checked.config.eval.max_steps, 1000)):
+                pass
             names = ["true_return"] * (TRUE_REWARD in task.capabilities) + [*envs.metrics(0), "episode_length"]
         lower = (*task.lower_is_better, *_COSTS)
         names = [task.headline * (task.headline in names), *names, *_COSTS]

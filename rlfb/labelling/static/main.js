@@ -3,6 +3,7 @@ import { Labelling } from "./labelling.js";
 import { showReview } from "./review.js";
 
 const REVIEW_MS = 2000;
+const YEAR_SECONDS = 365 * 24 * 3600;
 const report = (error) => showProblem(error.message);
 
 // The name goes into the address, so that it survives a reload and the next person at the same browser is asked again.
@@ -23,9 +24,17 @@ async function participantOf(about) {
     url.searchParams.set("participant", name);
   }
   history.replaceState(null, "", url);
-  // In a run, each tab is a labeller with pairs of its own. In a ranking, a browser answers each pair once.
-  const storage = about.kind === "run" ? sessionStorage : localStorage;
-  return name || (storage.participant ??= `guest-${Math.random().toString(36).slice(2, 8)}`);
+  return name || guestOf(about);
+}
+
+// In a run, each tab is a labeller with pairs of its own. In a ranking, a browser answers each pair once, on whichever
+// port the ranking is opened again: ports share cookies, but not localStorage, where earlier releases kept the name.
+function guestOf(about) {
+  const fresh = `guest-${Math.random().toString(36).slice(2, 8)}`;
+  if (about.kind === "run") return (sessionStorage.participant ??= fresh);
+  const name = document.cookie.match(/(?:^|; )rlfb_guest=([\w-]+)/)?.[1] ?? localStorage.participant ?? fresh;
+  document.cookie = `rlfb_guest=${name}; Max-Age=${YEAR_SECONDS}; SameSite=Strict; Path=/`;
+  return name;
 }
 
 async function main() {
