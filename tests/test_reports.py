@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 from html.parser import HTMLParser
 
@@ -9,11 +10,13 @@ import scipy.stats
 from helpers import NAVIGATION, QUICK, command
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 from rlfb.cli import main
 from rlfb.data import statistics
 from rlfb.data.folder import Result, RunFolder
 from rlfb.data.nested import unflatten
+from rlfb.reports import figures
 from rlfb.reports.comparison import compare
 from rlfb.reports.curves import on_common_steps
 from rlfb.reports.runs import read_runs
@@ -269,3 +272,13 @@ def test_without_a_fitting_reference_the_report_says_what_to_run(tmp_path):
     pendulum_run(tmp_path, -1300, 0, config={"env.id": "Pendulum-v1", "env.max_episode_steps": 50})
     assert "no better after training than before" in notes_of(tmp_path)
     assert shares_of(tmp_path) == {"reward=preference": {10: None}}
+
+
+def test_a_figure_takes_what_the_small_font_lacks_from_the_whole_one(tmp_path, caplog):
+    with figures.styled():
+        figure = Figure(layout="constrained")
+        figure.subplots().set_xlabel("plain Жук")
+        figure.suptitle("heavy", fontweight="bold")
+        assert figures.save(figure, tmp_path, "one") == ["one.svg", "one.pdf"]
+    fonts = set(re.findall(rb"/BaseFont /\w+\+([\w-]+)", (tmp_path / "one.pdf").read_bytes()))
+    assert fonts == {b"rlfbSans", b"DejaVuSans", b"DejaVuSans-Bold"} and not caplog.records
