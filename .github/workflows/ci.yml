@@ -1,0 +1,34 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    env:
+      # Without a GPU, this saves gigabytes of CUDA libraries: pip prefers torch's +cpu build of the locked version.
+      PIP_FIND_LINKS: https://download.pytorch.org/whl/cpu/torch/
+      # .ci/run installs Chromium only as root. The runner has Chrome, and with this the page's tests cannot skip.
+      RLFB_CHROMIUM: /usr/bin/google-chrome
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      # The oldest Python that rlfb takes is also the newest for the MineRL stand-in, so one serves both.
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: requirements.lock
+      - run: .ci/run
