@@ -198,7 +198,7 @@ _BUILT_IN = {
         "recurrent_ppo": ("algos.recurrent_ppo:RecurrentPPO", "PPO with an LSTM, trained on whole sequences"),
         "sac": ("algos.sac:SAC", "Soft actor-critic; continuous actions"),
         "td3": ("algos.td3:TD3", "Twin delayed DDPG; continuous actions"),
-        "dqn": ("algos.off_policy:DQN", "Deep Q-learning; discrete actions"),
+        "dqn": ("algos.dqn:DQN", "Deep Q-learning; discrete actions"),
         "bc": ("algos.bc:BC", "Behaviour cloning of demonstrations, a scripted player or another run's policy"),
     },
     "reward": {

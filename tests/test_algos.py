@@ -228,21 +228,23 @@ def test_a_cuda_run_resumes_and_loads_on_the_cpu(tmp_path, algo):
     assert rlfb.load_policy(tmp_path).actor.device.type == "cpu"
 
 
-@pytest.mark.parametrize("env", ["env.id=Pendulum-v1", "env=navigation"])
-def test_td3_updates_equal_stock_sb3s_traced_or_not(tmp_path, monkeypatch, env):
+@pytest.mark.parametrize(
+    ("name", "env"), [("td3", "env.id=Pendulum-v1"), ("td3", "env=navigation"), ("dqn", "env.id=CartPole-v1")]
+)
+def test_td3_and_dqn_updates_equal_stock_sb3s_traced_or_not(tmp_path, monkeypatch, name, env):
     monkeypatch.setattr("rlfb.policies.tracing.CALLS_BEFORE_RECORDING", 2)
-    settings = "algo=td3 algo.net_arch=[16] algo.learning_starts=999 algo.lr_schedule=constant algo.n_steps=3"
+    settings = f"algo={name} algo.net_arch=[16] algo.learning_starts=999 algo.lr_schedule=constant algo.n_steps=3"
     with assembled(tmp_path, f"{env} {settings} n_envs=4 total_timesteps=400") as algo:
         algo.run(400, lambda: None)
         start, batch = deepcopy(algo.policy.state_dict()), algo.replay_buffer.sample(32)
         monkeypatch.setattr(algo.replay_buffer, "sample", lambda *_, **__: batch)
         outcomes = []
-        for update in (type(algo).update, stable_baselines3.TD3.train):
+        for update in (type(algo).update, getattr(stable_baselines3, name.upper()).train):
             algo.policy.load_state_dict(start)
             algo._n_updates = 0
             for seed in range(10):
                 torch.manual_seed(seed)
                 update(algo, 1, 32)
             outcomes.append(deepcopy(algo.policy.state_dict()))
-    assert not any(torch.equal(start[key], outcomes[0][key]) for key in start)
+    assert not any(torch.equal(start[key], outcomes[0][key]) for key in start if "q_net_target" not in key)
     torch.testing.assert_close(*outcomes, atol=1e-5, rtol=0)

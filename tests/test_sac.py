@@ -19,6 +19,7 @@ SMALL = "algo=sac algo.net_arch=[16] algo.learning_starts=999 algo.lr_schedule=c
 )
 def test_updates_equal_stock_sb3s_traced_or_not(tmp_path, monkeypatch, overrides):
     monkeypatch.setattr("rlfb.policies.tracing.CALLS_BEFORE_RECORDING", 2)
+    monkeypatch.setattr("rlfb.algos.off_policy.UPDATES_PER_REPORT", 1)
     outcomes = []
     for is_stock in (False, True):
         with assembled(tmp_path, f"{overrides} {SMALL}") as algo:

@@ -27,7 +27,8 @@ class Feed:
 
     def record(self, step: Transitions) -> None:
         extras = self.reward.observe(step) or {}
-        self.history.add(Transitions({**step.columns, **{EXTRA + name: values for name, values in extras.items()}}))
+        named = {EXTRA + name: values for name, values in extras.items()}
+        self.history.add(Transitions({**step.columns, **named}) if named else step)
 
     def catch_up(self) -> None:
         """Let the reward learn, then score the new steps, and the older ones again if its answers changed."""
@@ -49,13 +50,15 @@ class Feed:
                 named = {"learned_return" if self.reward.learned else "training_return": scores}
                 named |= {"true_return": batch.env_reward} if self._has_true_reward else {}
                 named |= {f"return_of_{name}": values for name, values in parts.items()}
-                self._count_episodes(batch, named | {"episode_length": np.ones(len(batch))})
+                self._count_episodes(batch, named | {"episode_length": np.ones(len(scores))})
 
     def _as_paid(self, scores: np.ndarray, batch: Transitions) -> np.ndarray:
         terminated = batch.terminated
         if scores.shape != terminated.shape or not np.isfinite(scores).all():
             got = f"shape {scores.shape}" if scores.shape != terminated.shape else "NaN or infinity"
             raise RlfbError(f"The reward must give one finite number for each of {len(batch)} steps, but gave {got}.")
+        if self._last_step_weight == 1:
+            return scores
         return scores * np.where(terminated, self._last_step_weight, 1).astype(np.float32)
 
     def paid(self, batch: Transitions) -> np.ndarray:
@@ -67,21 +70,20 @@ class Feed:
         return self.paid(replayed) if self.reward.changes_often else replayed.columns[SCORE]
 
     def _count_episodes(self, batch: Transitions, named: dict[str, np.ndarray]) -> None:
-        n_envs = self.history.n_envs
-        totals = np.stack([self._running.get(name, np.zeros(n_envs)) for name in named])
-        values = np.stack(list(named.values())).reshape(len(named), -1, n_envs)
-        terminated = batch.terminated.reshape(-1, n_envs)
-        for t, (first, done) in enumerate(
-            zip(batch.first.reshape(-1, n_envs), batch.done.reshape(-1, n_envs), strict=True)
-        ):
-            totals = totals * ~first + values[:, t]
-            if done.any():
-                ended = totals[:, done]
-                if self._held_until:  # as in evaluation; the last row is the length
-                    ended[:-1] += values[:-1, t, done] * (self._held_until - ended[-1]) * terminated[t, done]
-                for name, finished in zip(named, ended.tolist(), strict=True):
-                    self._finished[name] += finished
-        self._running = dict(zip(named, totals, strict=True))
+        n_envs, start = self.history.n_envs, 0
+        totals = np.array([self._running[name] if name in self._running else np.zeros(n_envs) for name in named])
+        values = np.array(list(named.values()), float).reshape(len(named), -1, n_envs)
+        done, terminated = batch.done.reshape(-1, n_envs), batch.terminated.reshape(-1, n_envs)
+        totals *= ~batch.first[:n_envs]
+        for t in done.any(1).nonzero()[0].tolist():
+            totals += values[:, start : t + 1].sum(1)
+            ended, start = totals[:, done[t]], t + 1
+            if self._held_until:  # as in evaluation; the last row is the length
+                ended[:-1] += values[:-1, t, done[t]] * (self._held_until - ended[-1]) * terminated[t, done[t]]
+            for name, finished in zip(named, ended.tolist(), strict=True):
+                self._finished[name] += finished
+            totals *= ~done[t]
+        self._running = dict(zip(named, totals + values[:, start:].sum(1), strict=True))
 
     @property
     def has_news(self) -> bool:

@@ -1,14 +1,13 @@
 """PPO, with its own collector and update under Stable-Baselines3's training loop."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import stable_baselines3
 import torch
-from gymnasium import spaces
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import explained_variance
 from torch import Tensor, nn
@@ -29,7 +28,7 @@ from rlfb.policies.distributions import Distribution
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.policies.standard import StandardActor
 from rlfb.policies.tracing import Traced
-from rlfb.policies.view import as_tensors
+from rlfb.policies.view import as_tensors, split
 from rlfb.policies.vpt.actor import HEADS, VPTActor
 from rlfb.protocols import FEATURES, FROZEN_FEATURES
 
@@ -85,8 +84,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
     _memory: State
     """The policy's, before it saw the current observations."""
     _sample: Callable[..., tuple[Tensor, ...]]
-    _gradient: Sequence[Callable[..., tuple[Tensor, ...]]]
-    """Without and with a report."""
+    _gradient: Callable[..., tuple[Tensor, ...]]
 
     def __init__(self, context: AlgoContext, settings: PPOSettings) -> None:
         self.settings = settings
@@ -113,7 +111,6 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
             self.sequences = Sequences(settings.n_steps, self.n_envs, longest, self.device)
         self._start = StartPolicy(self.agent) if settings.kl_coef or settings.weights else None
         self._clipping = Clipping(settings.n_steps * self.n_envs).to(self.device)
-        self._read_by_update = nn.ModuleList([self.agent, self._clipping])
         self._loss_modules = nn.ModuleDict()
         self._make_optimizer()
         self._losses: dict[str, tuple[float, Callable[[Minibatch], Tensor]]] = {}
@@ -153,10 +150,8 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         """Put records in `_encode`, `_sample` and `_gradient`, if the classes are rlfb's own, and so safe."""
 
     def run(self, total_timesteps: int, on_boundary: Callable[[], None]) -> None:
-        self._sample, self._gradient = self.sample, [partial(self.gradient, report=report) for report in (False, True)]
-        space = self.agent.view.observation_space
-        is_small = self.device.type == "cpu" and isinstance(space, spaces.Box) and not has_image(space)
-        if is_small and not self._losses:
+        self._sample, self._gradient = self.sample, self.gradient
+        if not (has_image(self.agent.view.observation_space) or self._losses):
             self._trace()
         super().run(total_timesteps, on_boundary)
 
@@ -241,24 +236,26 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         self.rollout = Rollout(inputs, actions, log_probs, as_tensors(estimates.ravel(), self.device), targets)
 
     def train(self) -> None:
-        if not self.feed.reward.ready:
-            return
+        if self.feed.reward.ready:
+            self._run_epochs(reports := list[Tensor]())
+            for name, mean in zip([*REPORTED, *self._losses], torch.stack(reports).mean(0).tolist(), strict=True):
+                self.logger.record_mean(f"train/{name}", mean)
+
+    def _run_epochs(self, reports: list[Tensor]) -> None:
+        """Only `target_kl` makes it wait for a GPU."""
         settings, sequences, size = self.settings, self.sequences, len(self.rollout.actions)
         batch_size = settings.batch_size - (settings.batch_size % sequences.length if sequences else 0)
         for epoch in range(settings.n_epochs):
             order = torch.from_numpy(sequences.shuffled() if sequences else np.random.permutation(size))  # noqa: NPY002
-            shuffled = self.rollout.take(order.to(self.device))
+            order = order.to(self.device)
+            columns = (split(column, batch_size) for column in (order, *self.rollout.take(order)))
             is_watched = epoch == settings.n_epochs - 1 or settings.target_kl is not None
-            for start in range(0, len(order), batch_size):
-                rows = slice(start, start + batch_size)
-                context = sequences.context(order[rows]) if sequences else ()
-                gradient, *report = self._gradient[is_watched](order[rows], *shuffled.take(rows), *context)
-                if report:
-                    numbers = dict(zip([*REPORTED, *self._losses], report[0].tolist(), strict=True))
-                    for name, value in numbers.items():
-                        self.logger.record_mean(f"train/{name}", value)
-                    if settings.target_kl is not None and numbers["approx_kl"] > 1.5 * settings.target_kl:
-                        return
+            for rows, *batch in zip(*columns, strict=True):
+                context = sequences.context(rows) if sequences else ()
+                gradient, *report = self._gradient(rows, *batch, *context, report=is_watched)
+                reports += report
+                if settings.target_kl is not None and report[0][0] > 1.5 * settings.target_kl:
+                    return
                 self.optimizer.apply(gradient, self._learning_rate)
             self._n_updates += 1
             self.logger.record("train/learning_rate", self._learning_rate)
@@ -297,7 +294,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
         return gradient, torch.stack([*diagnostics, policy_loss, *(term for _, term in terms)]).detach()
 
     def _transitions(self, rows: Tensor) -> Transitions:
-        return self.feed.history.at(*self._places[:, rows.numpy()])
+        return self.feed.history.at(*self._places[:, rows.cpu().numpy()])
 
     def state_dict(self) -> dict[str, Any]:
         own: dict[str, Any] = {"optimizer": self.optimizer.state_dict(), "losses": self._loss_modules.state_dict()}
@@ -326,8 +323,7 @@ class PPO(PPOCore, stable_baselines3.PPO):
 
     def _trace(self) -> None:
         if type(self) is PPO and type(self.agent) in (StandardActor, MLPActor):
-            self._sample = Traced(self._sample, self.agent)
-            self._gradient = [Traced(part, self._read_by_update) for part in self._gradient]
+            self._sample, self._gradient = Traced(self._sample), Traced(self._gradient)
 
 
 def _concatenate(batches: tuple[Any, ...]) -> Any:

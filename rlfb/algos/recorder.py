@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
 
 from rlfb.algos.feed import Feed
 from rlfb.data.history import LOST
@@ -15,8 +14,8 @@ from rlfb.policies.view import View
 from rlfb.protocols import FIRST_TRAINING_SEED, Envs
 
 
-class Recorder(VecEnv):
-    """SB3 gets viewed observations and a reward of zero; real rewards reach it from the history."""
+class Recorder:
+    """It gives the algorithm viewed observations. Rewards reach that from the history."""
 
     feed: Feed
     obs: Obs
@@ -24,7 +23,7 @@ class Recorder(VecEnv):
     first: np.ndarray
 
     def __init__(self, envs: Envs, n_envs: int, view: View, rng: np.random.Generator) -> None:
-        super().__init__(n_envs, view.observation_space, view.action_space)
+        self.num_envs, self.observation_space, self.action_space = n_envs, view.observation_space, view.action_space
         self.envs, self.view, self._rng = envs, view, rng
         self._rows, self._episode_seeds = np.arange(n_envs), np.zeros(n_envs, np.int64)
         self._sensed: dict[str, np.ndarray] = {}
@@ -63,7 +62,7 @@ class Recorder(VecEnv):
             sensed |= sensed_columns(name, before, self._sensed[name])
         results = {**obs_columns("next_obs", outcome.obs), "env_reward": outcome.reward.astype(np.float32)}
         for name, values in results.items():
-            if values.dtype.kind == "f" and not np.isfinite(values).all():
+            if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
                 what = "reward" if name == "env_reward" else "observation"
                 cause = (
                     "The env's"
@@ -88,11 +87,11 @@ class Recorder(VecEnv):
         )
         self.feed.record(step)
         obs, done = outcome.obs, step.done
-        if done.any():
+        if len(ended := done.nonzero()[0]):
             obs = map_obs(np.copy, obs)
-            fresh = obs_columns("obs", self._start_episodes(np.flatnonzero(done)))
+            fresh = obs_columns("obs", self._start_episodes(ended))
             for name, column in obs_columns("obs", obs).items():
-                column[done] = fresh[name]
+                column[ended] = fresh[name]
         self._show(obs, done)
         return step
 
@@ -115,28 +114,3 @@ class Recorder(VecEnv):
         self.envs.load_state_dict(state["envs"])
         self.obs, self.first, self.viewed = state["obs"], state["first"], self.view(state["obs"])
         return True
-
-    # The rest is SB3's VecEnv interface, as its off-policy collector uses it.
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self.advance(self.view.to_env(actions))
-
-    def step_wait(self) -> Any:
-        return self.viewed, np.zeros(self.num_envs, np.float32), self.first, [{}] * self.num_envs
-
-    def close(self) -> None:
-        self.envs.close()
-
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        if attr_name == "render_mode":
-            return [None] * self.num_envs
-        raise AttributeError(attr_name)
-
-    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        raise AttributeError(attr_name)
-
-    def env_method(self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any) -> list[Any]:
-        raise AttributeError(method_name)
-
-    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
-        return [False] * self.num_envs

@@ -18,6 +18,7 @@ from rlfb.policies.board import BoardActor
 from rlfb.policies.lstm import most_wipes
 from rlfb.policies.recurrent import LSTMForm, LSTMState, RecurrentActor
 from rlfb.policies.tracing import Traced
+from rlfb.policies.view import as_tensors
 from rlfb.protocols import GROUNDING_LOSS, GROUNDING_TARGETS, TARGETS, Task
 from rlfb.registry import around
 
@@ -84,22 +85,25 @@ class RecurrentPPO(PPOCore, sb3_contrib.RecurrentPPO):
 
     def _trace(self) -> None:
         agent = self.agent
-        if type(self) is not RecurrentPPO or type(agent) not in (RecurrentActor, BoardActor):
+        # cuDNN's LSTM keeps state of its own between its forward and backward kernels.
+        if (
+            type(self) is not RecurrentPPO
+            or type(agent) not in (RecurrentActor, BoardActor)
+            or self.device.type != "cpu"
+        ):
             return
 
-        # A record takes and gives plain tensors.
-        def flat_encode(obs: Tensor, first: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        # A record gives plain tensors.
+        def flat_encode(obs: Any, first: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
             inputs, _, after = agent.encode(obs, first, state or None)
             return inputs["policy"], inputs["value"], *after
 
         def encode(viewed: Any, first: np.ndarray, state: State) -> Encoded:
-            policy, value, *after = step(torch.from_numpy(viewed), torch.from_numpy(first[:, None]), *state or ())
+            policy, value, *after = step(
+                as_tensors(viewed, self.device), torch.from_numpy(first[:, None]), *state or ()
+            )
             return Encoded({"policy": policy, "value": value}, None, LSTMState(*after))
 
-        step = Traced(flat_encode, agent)
-        sample = Traced(lambda policy, value: self.sample({"policy": policy, "value": value}), agent)
-        self._encode, self._sample = encode, lambda inputs: sample(inputs["policy"], inputs["value"])
-        self._gradient = [
-            Traced(part, self._read_by_update, lambda _, *columns: most_wipes(columns[N_COLUMNS]))
-            for part in self._gradient
-        ]
+        step = Traced(flat_encode)
+        self._encode, self._sample = encode, Traced(self.sample)
+        self._gradient = Traced(self.gradient, lambda _, *columns: most_wipes(columns[N_COLUMNS]))

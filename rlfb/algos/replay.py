@@ -6,12 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from stable_baselines3.common.type_aliases import ReplayBufferSamples as Minibatch
+from torch import Tensor
 
 from rlfb.algos.recorder import Recorder
 from rlfb.data.spaces import Obs, concatenated, take
 from rlfb.data.transitions import Transitions
 from rlfb.policies.view import as_tensors
+
+
+def bootstrapped(batch: Minibatch, next_values: Tensor) -> Tensor:
+    """The critic's targets, [N, 1]."""
+    return batch.rewards + (1 - batch.dones) * batch.discounts * next_values  # type: ignore[operator]
 
 
 class Recent(NamedTuple):
@@ -33,7 +39,7 @@ class Replay:
         self.recorder, self.n_steps, self.gamma, self.device = recorder, n_steps, gamma, device
         self.n_rows, self.recent = math.ceil(size / recorder.num_envs), recent
 
-    def sample(self, batch_size: int, env: None = None) -> ReplayBufferSamples:
+    def sample(self, batch_size: int, env: None = None) -> Minibatch:
         feed = self.recorder.feed
         if (extra := feed.reward.rehearsal(batch_size)) is None:
             fields = self._replayed(batch_size)
@@ -42,7 +48,7 @@ class Replay:
             both = self._replayed(batch_size - len(extra)), self._fields(extra, extra, feed.paid(extra), discounts)
             order = np.random.permutation(batch_size)  # noqa: NPY002 (a sample is split into several minibatches)
             fields = [take(concatenated(parts), order) for parts in zip(*both, strict=True)]
-        return ReplayBufferSamples(*(as_tensors(field, self.device) for field in fields))
+        return Minibatch(*(as_tensors(field, self.device) for field in fields))
 
     def _places(self, size: int) -> np.ndarray:
         """Counted in env steps."""

@@ -22,7 +22,7 @@ class Sequences:
         self._part_from = {start: part for part, start in enumerate(starts.tolist())}
         openings = (starts[:, None] * n_envs + np.arange(n_envs)).ravel()
         self._rows = openings[:, None] + n_envs * np.arange(self.length)
-        self._openings = torch.from_numpy(openings)
+        self._openings = torch.as_tensor(openings, device=device)
         self._first = torch.zeros(n_steps * n_envs, dtype=torch.bool, device=device)
         self._memories: list[Tensor] = []
 

@@ -1,6 +1,7 @@
 """The run's one store of recent transitions: replay buffer, rollout and source of clips alike."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,14 @@ FRAME = "frame"
 
 def was_lost(steps: Transitions) -> np.ndarray:
     return steps.columns.get(LOST, np.zeros(len(steps), bool))
+
+
+@cache
+def _kept_as(name: str) -> tuple[str, bool] | None:
+    """The column that holds a transition's, and whether it does so in the following row."""
+    if name == EXTRA + FRAME or name.startswith(SENSED):
+        return None
+    return (name.removeprefix(NEXT), True) if is_obs_column(name, "next_obs") else (name, False)
 
 
 class History:
@@ -41,14 +50,12 @@ class History:
 
     def add(self, step: Transitions) -> None:
         """Append one transition per env."""
-        row = self.stop % self._rows
+        rows = self.stop % self._rows, (self.stop + 1) % self._rows
         for name, values in step.columns.items():
-            if is_obs_column(name, "next_obs"):
-                self._column(name.removeprefix(NEXT), values)[(row + 1) % self._rows] = values
-            elif name != EXTRA + FRAME and not name.startswith(SENSED):
-                self._column(name, values)[row] = values
+            if kept := _kept_as(name):
+                self._column(kept[0], values)[rows[kept[1]]] = values
         self.stop += 1
-        self._set_aside(np.flatnonzero(step.done))
+        self._set_aside(step.done.nonzero()[0])
         if self.stop - self.start > self.capacity:
             self._last_obs.pop(self.start, None)
             self.start += 1
@@ -70,8 +77,8 @@ class History:
 
     def index(self, start: int, stop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Time and env of every transition in a range of vector steps, in the order they happened."""
-        times = np.arange(max(start, self.start), self.stop if stop is None else stop)
-        return np.repeat(times, self.n_envs), np.tile(np.arange(self.n_envs), len(times))
+        first, last = max(start, self.start), self.stop if stop is None else stop
+        return np.divmod(np.arange(first * self.n_envs, last * self.n_envs), self.n_envs)
 
     def at(self, times: np.ndarray, envs: np.ndarray) -> Transitions:
         """The transitions at these places. A column is copied when first read, so read before adding more."""
@@ -85,13 +92,7 @@ class History:
         return [*self._columns, *(NEXT + name for name in self._columns if is_obs_column(name))]
 
     def read(self, name: str, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        if not is_obs_column(name, "next_obs"):
-            return self._columns[name][times % self._rows, envs]
-        name = name.removeprefix(NEXT)
-        values = self.read(name, times + 1, envs)
-        for i in np.flatnonzero(self.read("terminated", times, envs) | self.read("truncated", times, envs)):
-            values[i] = self._last_obs[times[i]][envs[i]][name]
-        return values
+        return _Gathered(self, times, envs)[name]
 
     def state_dict(self) -> dict[str, Any]:
         ends = [(time, env) for time, by_env in self._last_obs.items() for env in by_env]
@@ -120,12 +121,26 @@ class History:
 class _Gathered(Mapping[str, np.ndarray]):
     def __init__(self, history: History, times: np.ndarray, envs: np.ndarray) -> None:
         self._history, self._times, self._envs = history, times, envs
+        self._places = times % history._rows * history.n_envs + envs
         self._read: dict[str, np.ndarray] = {}
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._read:
-            self._read[name] = self._history.read(name, self._times, self._envs)
+            self._read[name] = self._gather(*_kept_as(name) or (name, False))
         return self._read[name]
+
+    def _gather(self, name: str, is_next: bool) -> np.ndarray:
+        column = self._history._columns[name]
+        flat = column.reshape(len(column) * self._history.n_envs, *column.shape[2:])
+        if not is_next:
+            return flat.take(self._places, 0)
+        values = flat.take(self._places + self._history.n_envs, 0, mode="wrap")
+        for i in (self["terminated"] | self["truncated"]).nonzero()[0].tolist():
+            values[i] = self._history._last_obs[self._times[i]][self._envs[i]][name]
+        return values
+
+    def __contains__(self, name: object) -> bool:
+        return (_kept_as(name) or (name,))[0] in self._history._columns
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._history.names())

@@ -1,7 +1,10 @@
 """The optimiser of every network that rlfb trains itself."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +26,19 @@ def flattened(parameters: Iterable[nn.Parameter]) -> Tensor:
     flat = nn.utils.parameters_to_vector(parameters).detach()
     nn.utils.vector_to_parameters(flat, parameters)
     return flat
+
+
+def rate_tensor(device: torch.device) -> Tensor:
+    return torch.zeros((), dtype=torch.float64 if device.type == "cpu" else torch.float32, device=device)
+
+
+@contextmanager
+def without_compiler() -> Iterator[None]:
+    """For building SB3's objects. Their optimisers would import torch's compiler, which takes over a second."""
+    stock = torch.optim.Optimizer
+    methods = {name: inspect.unwrap(getattr(stock, name)) for name in ("add_param_group", "state_dict")}
+    with patch.multiple(stock, **methods):
+        yield
 
 
 class FlatAdam:
@@ -55,13 +71,14 @@ class FlatAdam:
             gradient *= (self._max_grad_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1)
         return gradient
 
-    def apply(self, gradient: Tensor, learning_rate: float) -> None:
+    def apply(self, gradient: Tensor, learning_rate: float | Tensor) -> None:
+        """In a traced function, a rate that changes must be a `rate_tensor`."""
         self._n_steps += 1
         # The kernel behind torch.optim.AdamW(fused=True), whose wrapper takes several times as long as the step.
         state: Any = [self.flat], [gradient], [self._mean], [self._square], [], [self._n_steps]
         torch._fused_adamw_(*state, lr=learning_rate, amsgrad=False, maximize=False, **self._options)
 
-    def step(self, loss: Tensor, learning_rate: float) -> None:
+    def step(self, loss: Tensor, learning_rate: float | Tensor) -> None:
         self.apply(self.gradient(loss), learning_rate)
 
     def forget(self) -> None:
@@ -75,3 +92,9 @@ class FlatAdam:
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         for name, tensor in self.state_dict().items():
             tensor.copy_(state[name])
+
+    def take_over(self, adam: dict[str, Any]) -> None:
+        """From the state of torch's Adam, which is empty before its first update."""
+        if parts := [part for _, part in sorted(adam["state"].items())]:
+            mean, square = (torch.cat([part[key].ravel() for part in parts]) for key in ("exp_avg", "exp_avg_sq"))
+            self.load_state_dict({"mean": mean, "square": square, "n_steps": parts[0]["step"]})

@@ -18,6 +18,7 @@ from rlfb.data.files import replacing
 from rlfb.data.spaces import leaves
 from rlfb.data.transitions import obs_columns
 from rlfb.policies.actor import Actor
+from rlfb.policies.optimizer import without_compiler
 from rlfb.policies.view import View
 
 Activation = Literal["tanh", "relu", "elu", "leaky_relu"]
@@ -61,12 +62,22 @@ class SmallImageExtractor(BaseFeaturesExtractor):
         return torch.cat([part(columns[name]) for name, part in zip(self.names, self.parts, strict=True)], dim=1)
 
 
+class NarrowLinear(nn.Linear):
+    """With few inputs, the gradients are up to five times as quick if the weights lie input by input."""
+
+    MOST_INPUTS = 32
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x, self.weight.T.contiguous().T, self.bias)
+
+
 class SB3Actor(Actor):
     """Holds one of `stock`'s own policy networks."""
 
     stock: ClassVar[type[BaseAlgorithm]]
     export_options: ClassVar[dict[str, Any]] = {}
 
+    @without_compiler()
     def __init__(self, context: View, net_arch: list[int], activation: Activation, **options: Any) -> None:
         super().__init__(context)
         space = context.observation_space
@@ -78,7 +89,11 @@ class SB3Actor(Actor):
         self.network: Any = self.stock.policy_aliases[self.alias](
             space, context.action_space, lambda _: 0.0, **self.options
         )
+        for layer in self.network.modules():
+            if type(layer) is nn.Linear and layer.in_features <= min(NarrowLinear.MOST_INPUTS, layer.out_features // 2):
+                layer.__class__ = NarrowLinear
 
+    @without_compiler()
     def export(self, folder: Path) -> None:
         """`policy.zip`, and `vecnormalize.pkl` beside it if the policy expects normalised observations."""
         view, idle = self.view, gymnasium.Env[Any, Any]()

@@ -1,5 +1,6 @@
 """The policy's view of an env: the only place where observations are normalised and spaces are reshaped."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,11 @@ def _to_plain(values: np.ndarray, space: Any, plain: Any) -> np.ndarray:
     return values.reshape(len(values), *plain.shape).astype(plain.dtype, copy=False)
 
 
+def _within(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """`clip`, which takes several times as long on a few numbers."""
+    return np.minimum(np.maximum(values, low), high)
+
+
 class View:
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, normalize: bool) -> None:
         self.env_observation_space, self.env_action_space, self.normalize = observation_space, action_space, normalize
@@ -61,18 +67,19 @@ class View:
 
     def _leaf(self, name: str, values: np.ndarray, learn: bool) -> np.ndarray:
         if name in self._images:
-            return channels_first(values)
+            # Convolutions learn fastest if a pixel's channels lie side by side in memory.
+            return np.ascontiguousarray(channels_first(values).transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
         values = _to_plain(values, self._raw[name], self._plain[name])
         if (statistics := self.statistics.get(name)) is None:
             return values
         if learn:
             statistics.update(values)
-        return ((values - statistics.mean) / np.sqrt(statistics.var + EPSILON)).clip(-CLIP, CLIP).astype(np.float32)
+        return _within((values - statistics.mean) / np.sqrt(statistics.var + EPSILON), -CLIP, CLIP).astype(np.float32)
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         space: Any = self.env_action_space
         actions = actions.reshape(len(actions), *space.shape)
-        actions = actions.clip(space.low, space.high) if isinstance(space, spaces.Box) else actions + space.start
+        actions = _within(actions, space.low, space.high) if isinstance(space, spaces.Box) else actions + space.start
         return actions.astype(space.dtype, copy=False)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
@@ -87,4 +94,14 @@ class View:
 
 
 def as_tensors(obs: Any, device: torch.device) -> Any:
+    if type(obs) is np.ndarray and device.type == "cpu":
+        return torch.from_numpy(obs)
     return map_obs(lambda values: torch.as_tensor(values, device=device), obs)
+
+
+def split(tensors: Any, size: int) -> Sequence[Any]:
+    """A tensor, or a dict of them, in batches of this size."""
+    if not isinstance(tensors, dict):
+        return tensors.split(size)
+    columns = (tensor.split(size) for tensor in tensors.values())
+    return [dict(zip(tensors, parts, strict=True)) for parts in zip(*columns, strict=True)]

@@ -47,10 +47,8 @@ class Adversarial(Reward):
         example = self.discriminator.inputs(self.expert.at(np.arange(1)))
         self._scales = [torch.ones_like(tensor[0]) for tensor in example]
         self._has_image = has_image(context.task.observation_space)
-        traces = context.device == "cpu" and settings.net in ("standard", "di_engine") and not self._has_image
-        self._step: Callable[..., tuple[Tensor, ...]] = (
-            Traced(self._gradient, self.discriminator) if traces else self._gradient
-        )
+        traces = settings.net in ("standard", "di_engine") and not self._has_image
+        self._step: Callable[..., tuple[Tensor, ...]] = Traced(self._gradient) if traces else self._gradient
         self.ready, self._last_round, self._reported_at = False, 0, 0
         self._termination_rate = self._absorbing_reward = 0.0
         self._usual = dict.fromkeys(SMOOTHED, 0.0)

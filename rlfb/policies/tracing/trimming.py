@@ -1,0 +1,76 @@
+"""Making a record cheaper to replay, without changing a number."""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from rlfb.policies.tracing.recording import Call, aten, place, places
+
+_TAKE_TENSORS_TOO = (aten.mul, aten.div, aten.rsub, aten.eq, aten.ge, aten.gt, aten.le, aten.lt)
+
+
+def trimmed(calls: list[Call], outputs: list[Tensor]) -> list[Call]:
+    return _sharing_memory([_plainer(call) for call in _needed(_without_constants(calls), outputs)], outputs)
+
+
+def _without_constants(calls: list[Call]) -> list[Call]:
+    """What is made from constants alone, and is never changed, is right already."""
+    changed, constants, kept = set[int]().union(*map(Call.changed, calls)), set[int](), []
+    for call in calls:
+        is_constant = call.is_constant or (places(call.arguments) <= constants and not call.is_random)
+        if is_constant and call.results and not places(call.results) & changed:
+            constants |= places(call.results)
+        else:
+            kept.append(call)
+    return kept
+
+
+def _needed(calls: list[Call], outputs: list[Tensor]) -> list[Call]:
+    wanted, kept = places(outputs), []
+    for call in reversed(calls):
+        if call.is_random or not call.results or places(call.results) & wanted:
+            wanted |= places(call.arguments)
+            kept.append(call)
+    return kept[::-1]
+
+
+def _plainer(call: Call) -> Call:
+    """As the kernel that torch would end up calling. It turns a number into a tensor at each call, which is slow."""
+    kernel, arguments = call.kernel, dict(call.arguments)
+    if kernel.overloadpacket in _TAKE_TENSORS_TOO and kernel is kernel.overloadpacket.Scalar:
+        kernel = kernel.overloadpacket.Tensor
+    if kernel is aten.rsub.Tensor:
+        kernel, arguments["self"], arguments["other"] = aten.sub.Tensor, arguments["other"], arguments["self"]
+    if kernel.overloadpacket in (aten.clone, aten._to_copy):
+        kernel, arguments = aten.copy_.default, {"self": call.results[0], "src": arguments["self"]}
+        return call._replace(kernel=kernel, arguments=arguments | {"non_blocking": False})
+    if kernel is aten.relu.default:
+        kernel, arguments["min"] = aten.clamp_min.default, 0
+    for part in kernel._schema.arguments:
+        if str(part.type) == "Tensor" and isinstance(number := arguments[part.name], int | float):
+            other = next(value for value in arguments.values() if isinstance(value, Tensor))
+            arguments[part.name] = torch.tensor(number, dtype=torch.result_type(other, number))
+    return call._replace(kernel=kernel, arguments=arguments)
+
+
+def _sharing_memory(calls: list[Call], outputs: list[Tensor]) -> list[Call]:
+    """A result goes where one of its size was last given up, since that memory is likely to be in the cache."""
+    last_use = {spot: number for number, call in enumerate(calls) for spot in places([call.arguments, call.results])}
+    kept, moved, free = places(outputs), dict[int, torch.UntypedStorage](), defaultdict(list)
+
+    def at_new_place(tensor: Tensor) -> Tensor:
+        if (storage := moved.get(place(tensor))) is None:
+            return tensor
+        return tensor.new_empty(0).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())  # type: ignore[call-overload]
+
+    for number, call in enumerate(calls):
+        for result in call.results:
+            if result is not None and place(result) not in kept:
+                own = result.untyped_storage()
+                moved[place(result)] = (free[own.device, own.nbytes()] or [own]).pop()
+        for spot in places([call.arguments, call.results]) & moved.keys():
+            if last_use[spot] == number:
+                free[moved[spot].device, moved[spot].nbytes()].append(moved[spot])
+    return tree_map_only(Tensor, at_new_place, calls)
