@@ -126,7 +126,7 @@ def test_tracing_changes_no_number_however_many_episodes_start(tmp_path, monkeyp
         with assembled(tmp_path, f"{RECALL} {SMALL} algo.batch_size=10 algo.enable_critic_lstm=false") as algo:
             algo.run(240, lambda: None)
         found.append(algo.agent.state_dict())
-        assert (len(algo._gradient._records) > 2) == (calls == 1)
+        assert (len(algo._learn._records) > 2) == (calls == 1)
     assert same_weights(*found)
 
 

@@ -69,7 +69,7 @@ def time_imitation(seed: int, multiplier: int, folder: str) -> tuple[float, int]
 def time_ours(seed: int, multiplier: int, steps: int, folder: str) -> tuple[float, int]:
     overrides = f"""
         env.id=Pendulum-v1 algo=ppo reward=preference seed={seed} n_envs={N_ENVS} total_timesteps={steps}
-        algo.lr_schedule=constant algo.normalize_observations=false
+        algo.lr_schedule=constant algo.ent_coef=0 algo.normalize_observations=false
         reward.n_queries={N_QUERIES} reward.n_rounds={N_ITERATIONS + 1} reward.schedule=hyperbolic reward.teacher=noisy
         reward.first_round_step=10000 reward.last_round_at=0.84 reward.window=20000
         reward.fragment_length={FRAGMENT_LENGTH}

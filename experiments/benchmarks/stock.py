@@ -9,6 +9,7 @@ import sys
 import time
 from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
@@ -46,8 +47,6 @@ class Curve(BaseCallback):
 
 
 def make_envs(job: dict[str, Any], n_envs: int) -> VecEnv:
-    import gymnasium
-
     return make_vec_env(lambda: gymnasium.make(job["env"]), n_envs, job["seed"] * 1000)
 
 

@@ -25,7 +25,7 @@ from rlfb.data.transitions import Transitions
 from rlfb.policies.actor import ActorCritic, Encoded, State, select, state_on
 from rlfb.policies.baselines import MLPActor
 from rlfb.policies.distributions import Distribution
-from rlfb.policies.optimizer import FlatAdam
+from rlfb.policies.optimizer import FlatAdam, rate_tensor
 from rlfb.policies.standard import StandardActor
 from rlfb.policies.tracing import Traced
 from rlfb.policies.view import as_tensors, split
@@ -84,7 +84,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
     _memory: State
     """The policy's, before it saw the current observations."""
     _sample: Callable[..., tuple[Tensor, ...]]
-    _gradient: Callable[..., tuple[Tensor, ...]]
+    _learn: Callable[..., tuple[Tensor, ...]]
 
     def __init__(self, context: AlgoContext, settings: PPOSettings) -> None:
         self.settings = settings
@@ -111,7 +111,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
             self.sequences = Sequences(settings.n_steps, self.n_envs, longest, self.device)
         self._start = StartPolicy(self.agent) if settings.kl_coef or settings.weights else None
         self._clipping = Clipping(settings.n_steps * self.n_envs).to(self.device)
-        self._loss_modules = nn.ModuleDict()
+        self._loss_modules, self._rate = nn.ModuleDict(), rate_tensor(self.device)
         self._make_optimizer()
         self._losses: dict[str, tuple[float, Callable[[Minibatch], Tensor]]] = {}
         if self._start:
@@ -147,10 +147,10 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
 
     @abstractmethod
     def _trace(self) -> None:
-        """Put records in `_encode`, `_sample` and `_gradient`, if the classes are rlfb's own, and so safe."""
+        """Put records in `_encode`, `_sample` and `_learn`, if the classes are rlfb's own, and so safe."""
 
     def run(self, total_timesteps: int, on_boundary: Callable[[], None]) -> None:
-        self._sample, self._gradient = self.sample, self.gradient
+        self._sample, self._learn = self.sample, self.learn_from
         if not (has_image(self.agent.view.observation_space) or self._losses):
             self._trace()
         super().run(total_timesteps, on_boundary)
@@ -185,6 +185,7 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
             callback.on_rollout_start()
         remaining = 1 - self.num_timesteps / self._total_timesteps
         self._learning_rate = self.settings.learning_rate_at(remaining)
+        self._rate.fill_(self._learning_rate)
         if self.settings.clip_schedule == "linear":
             self._clipping.range.fill_(self.settings.clip_range * remaining)
             self.logger.record("train/clip_range", self._clipping.range.item())
@@ -252,13 +253,22 @@ class PPOCore(SB3Algorithm, OnPolicyAlgorithm):
             is_watched = epoch == settings.n_epochs - 1 or settings.target_kl is not None
             for rows, *batch in zip(*columns, strict=True):
                 context = sequences.context(rows) if sequences else ()
-                gradient, *report = self._gradient(rows, *batch, *context, report=is_watched)
+                gradient, *report = self._learn(rows, *batch, *context, report=is_watched)
                 reports += report
-                if settings.target_kl is not None and report[0][0] > 1.5 * settings.target_kl:
-                    return
-                self.optimizer.apply(gradient, self._learning_rate)
+                if settings.target_kl is not None:
+                    if report[0][0] > 1.5 * settings.target_kl:
+                        return
+                    self.optimizer.apply(gradient, self._rate)
             self._n_updates += 1
             self.logger.record("train/learning_rate", self._learning_rate)
+
+    def learn_from(self, *minibatch: Any, report: bool) -> tuple[Tensor, ...]:
+        """As `gradient`, which it also applies and then leaves out, unless `target_kl` must judge the report first."""
+        gradient, *reports = self.gradient(*minibatch, report=report)
+        if self.settings.target_kl is None:
+            self.optimizer.apply(gradient, self._rate)
+            gradient = gradient[:0]
+        return gradient, *reports
 
     def gradient(self, rows: Tensor, *columns: Any, report: bool) -> tuple[Tensor, ...]:
         """The loss's gradient on these rows of the rollout; with `report`, also `REPORTED` and auxiliary losses.
@@ -323,7 +333,7 @@ class PPO(PPOCore, stable_baselines3.PPO):
 
     def _trace(self) -> None:
         if type(self) is PPO and type(self.agent) in (StandardActor, MLPActor):
-            self._sample, self._gradient = Traced(self._sample), Traced(self._gradient)
+            self._sample, self._learn = Traced(self._sample), Traced(self._learn)
 
 
 def _concatenate(batches: tuple[Any, ...]) -> Any:

@@ -106,4 +106,4 @@ class RecurrentPPO(PPOCore, sb3_contrib.RecurrentPPO):
 
         step = Traced(flat_encode)
         self._encode, self._sample = encode, Traced(self.sample)
-        self._gradient = Traced(self.gradient, lambda _, *columns: most_wipes(columns[N_COLUMNS]))
+        self._learn = Traced(self._learn, lambda _, *columns: most_wipes(columns[N_COLUMNS]))

@@ -1,6 +1,8 @@
 """The optimiser of every network that rlfb trains itself."""
 
+import ctypes
 import inspect
+import platform
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,14 +12,14 @@ import torch
 from torch import Tensor, nn
 
 BETAS = {"beta1": 0.9, "beta2": 0.999}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each update's temporaries back to the system, only to fault them in again.
-
-    It does that to blocks larger than any that it has seen freed, up to 32 MiB. Elsewhere this does nothing.
-    """
-    torch.empty(30 * 2**20, dtype=torch.uint8)
+    """Stop glibc from handing each update's temporaries back to the system, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, n_bytes in ((M_MMAP_THRESHOLD, 32 * 2**20), (M_TRIM_THRESHOLD, 192 * 2**20)):
+            ctypes.CDLL(None).mallopt(option, n_bytes)
 
 
 def flattened(parameters: Iterable[nn.Parameter]) -> Tensor:

@@ -81,7 +81,7 @@ class RecurrentActor(StandardActor):
 
     def encode(self, obs: Any, first: Tensor, state: State) -> Encoded:
         network = self.network
-        features = network.extract_features(obs)
+        features = self.features(obs)
         hidden, cell = features.new_zeros(2, len(first), *self._state_shape) if state is None else state
         outputs, hiddens, cells = zip(
             *(self._run(lstm, features, first, hidden[:, i], cell[:, i]) for i, lstm in enumerate(self._lstms)),

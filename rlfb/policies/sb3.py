@@ -18,6 +18,7 @@ from rlfb.data.files import replacing
 from rlfb.data.spaces import leaves
 from rlfb.data.transitions import obs_columns
 from rlfb.policies.actor import Actor
+from rlfb.policies.narrow import quicken_narrow_layers
 from rlfb.policies.optimizer import without_compiler
 from rlfb.policies.view import View
 
@@ -62,15 +63,6 @@ class SmallImageExtractor(BaseFeaturesExtractor):
         return torch.cat([part(columns[name]) for name, part in zip(self.names, self.parts, strict=True)], dim=1)
 
 
-class NarrowLinear(nn.Linear):
-    """With few inputs, the gradients are up to five times as quick if the weights lie input by input."""
-
-    MOST_INPUTS = 32
-
-    def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.linear(x, self.weight.T.contiguous().T, self.bias)
-
-
 class SB3Actor(Actor):
     """Holds one of `stock`'s own policy networks."""
 
@@ -89,9 +81,7 @@ class SB3Actor(Actor):
         self.network: Any = self.stock.policy_aliases[self.alias](
             space, context.action_space, lambda _: 0.0, **self.options
         )
-        for layer in self.network.modules():
-            if type(layer) is nn.Linear and layer.in_features <= min(NarrowLinear.MOST_INPUTS, layer.out_features // 2):
-                layer.__class__ = NarrowLinear
+        quicken_narrow_layers(self.network)
 
     @without_compiler()
     def export(self, folder: Path) -> None:

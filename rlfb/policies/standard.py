@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 import stable_baselines3
+import torch
 from gymnasium import spaces
 from torch import Tensor
 
@@ -34,8 +36,14 @@ class StandardActor(SB3Actor, ActorCritic):
     def value_normalizer(self) -> ValueNormalizer | None:
         return self.normalizer
 
+    def features(self, obs: Any) -> Tensor:
+        if self.network.normalize_images and isinstance(obs, Tensor) and obs.dtype == torch.uint8 and obs.is_cpu:
+            # In one pass, and in memory that is used again. torch's two blocks are new pages each time.
+            return self.network.features_extractor(torch.from_numpy(np.divide(obs.numpy(), 255, dtype=np.float32)))
+        return self.network.extract_features(obs)
+
     def forward(self, inputs: Any) -> tuple[Distribution, Tensor]:
-        return self.heads(*self.network.mlp_extractor(self.network.extract_features(inputs)))
+        return self.heads(*self.network.mlp_extractor(self.features(inputs)))
 
     def heads(self, for_policy: Tensor, for_value: Tensor) -> tuple[Distribution, Tensor]:
         network = self.network

@@ -16,6 +16,10 @@ def n_cores() -> int:
     return min(usable, psutil.cpu_count(logical=False) or usable)
 
 
+def job_cores() -> int:
+    return max(n_cores() // int(os.environ.get(PARALLEL_JOBS, "1")), 1)
+
+
 def prepare(config: Config, task: Task) -> str:
     """Set torch's threads, and return the device. Only convolutions gain from a GPU or from a second thread."""
     import torch

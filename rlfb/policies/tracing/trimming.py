@@ -9,6 +9,12 @@ from torch.utils._pytree import tree_map_only
 from rlfb.policies.tracing.recording import Call, aten, place, places
 
 _TAKE_TENSORS_TOO = (aten.mul, aten.div, aten.rsub, aten.eq, aten.ge, aten.gt, aten.le, aten.lt)
+_ELEMENT_BY_ELEMENT = (
+    aten.clamp_min.default,
+    aten.threshold_backward.default,
+    aten.tanh.default,
+    aten.tanh_backward.default,
+)
 
 
 def trimmed(calls: list[Call], outputs: list[Tensor]) -> list[Call]:
@@ -55,6 +61,18 @@ def _plainer(call: Call) -> Call:
     return call._replace(kernel=kernel, arguments=arguments)
 
 
+def _may_overwrite(call: Call) -> set[int]:
+    """The arguments whose every number is read just before the result's is written, and never after."""
+    if call.kernel not in _ELEMENT_BY_ELEMENT or (result := call.results[0]) is None:
+        return set()
+    tensors = [given for given in call.arguments.values() if isinstance(given, Tensor)]
+    return places(tensors) - places([given for given in tensors if _layout(given) != _layout(result)])
+
+
+def _layout(tensor: Tensor) -> tuple[object, ...]:
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()
+
+
 def _sharing_memory(calls: list[Call], outputs: list[Tensor]) -> list[Call]:
     """A result goes where one of its size was last given up, since that memory is likely to be in the cache."""
     last_use = {spot: number for number, call in enumerate(calls) for spot in places([call.arguments, call.results])}
@@ -65,12 +83,16 @@ def _sharing_memory(calls: list[Call], outputs: list[Tensor]) -> list[Call]:
             return tensor
         return tensor.new_empty(0).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())  # type: ignore[call-overload]
 
+    def give_up(spots: set[int]) -> None:
+        for storage in (moved[spot] for spot in spots):
+            free[storage.device, storage.nbytes()].append(storage)
+
     for number, call in enumerate(calls):
+        ending = {spot for spot in places([call.arguments, call.results]) if last_use[spot] == number}
+        give_up(overwritten := ending & moved.keys() & _may_overwrite(call))
         for result in call.results:
             if result is not None and place(result) not in kept:
                 own = result.untyped_storage()
                 moved[place(result)] = (free[own.device, own.nbytes()] or [own]).pop()
-        for spot in places([call.arguments, call.results]) & moved.keys():
-            if last_use[spot] == number:
-                free[moved[spot].device, moved[spot].nbytes()].append(moved[spot])
+        give_up(ending & moved.keys() - overwritten)
     return tree_map_only(Tensor, at_new_place, calls)

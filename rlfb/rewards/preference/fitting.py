@@ -10,11 +10,14 @@ from torch import Tensor
 
 from rlfb.data.clips import Choice, Query
 from rlfb.data.label_sets import SHARE_OF_FIRST
-from rlfb.policies.optimizer import FlatAdam
+from rlfb.data.spaces import has_image
+from rlfb.policies.optimizer import FlatAdam, rate_tensor
+from rlfb.policies.tracing import Traced
 from rlfb.rewards.preference.crops import Crops
 from rlfb.rewards.preference.model import RewardModel
 from rlfb.rewards.preference.settings import ModelSettings
 
+UPDATES_WORTH_TRACING = 200
 MOSTLY_USED = 0.75
 """With more padding than this allows, picking out the real steps is faster than scoring them all."""
 
@@ -144,28 +147,38 @@ def fit(
 ) -> float:
     """Train every member on all pairs. Returns the labels' mean loss in the last epoch."""
     n_pairs, is_ragged = len(pairs.targets), bool(pairs.weights.count_nonzero() < MOSTLY_USED * pairs.weights.numel())
+    n_batches, rate = math.ceil(n_pairs / batch_size), rate_tensor(pairs.targets.device)
+    epochs = max(epochs, math.ceil(aids.min_updates / n_batches))
+
+    def learn_from(rows: Tensor, *cropped: Tensor) -> tuple[Tensor, ...]:
+        batch = pairs.take(rows)
+        weights = cropped[0] if cropped else batch.weights[None]
+        logits = preference_logits(batch.rewards(model) if is_ragged else model(batch.steps()), weights)
+        targets = batch.targets.repeat(len(weights)).expand_as(logits)
+        total = loss = loss_of(logits, targets)
+        if aids.sparsity:
+            total = total + aids.sparsity / n_pairs * model.net.reliance()
+        if aids.unlabelled:
+            total = total + aids.unlabelled(model, len(rows), aids.crops, loss_of, rng)
+        optimizer.step(total, rate)
+        agreement = logits.detach() * (targets - 0.5) > 0
+        return loss.detach() * len(rows), agreement.sum(), (targets != 0.5).sum()
+
+    is_ours = all(type(part).__module__.startswith("rlfb.") for part in (model.net, loss_of))
+    is_plain = is_ours and not (is_ragged or aids.unlabelled or has_image(model.observation_space))
+    learn = Traced(learn_from) if is_plain and epochs * n_batches >= UPDATES_WORTH_TRACING else learn_from
     model.train()
-    epochs = max(epochs, math.ceil(aids.min_updates / math.ceil(n_pairs / batch_size)))
     for epoch in range(epochs):
-        losses, hits, rate = [], [], learning_rate * (1 - aids.anneal * epoch / epochs)
+        rate.fill_(learning_rate * (1 - aids.anneal * epoch / epochs))
+        reports = []
         for rows in torch.as_tensor(rng.permutation(n_pairs), device=pairs.targets.device).split(batch_size):
-            batch = pairs.take(rows)
-            weights = aids.crops.random(batch.weights, rng)
-            logits = preference_logits(batch.rewards(model) if is_ragged else model(batch.steps()), weights)
-            targets = batch.targets.repeat(len(weights)).expand_as(logits)
-            total = loss = loss_of(logits, targets)
-            if aids.sparsity:
-                total = total + aids.sparsity / n_pairs * model.net.reliance()
-            if aids.unlabelled:
-                total = total + aids.unlabelled(model, len(rows), aids.crops, loss_of, rng)
-            optimizer.step(total, rate)
-            losses.append(loss.detach() * len(rows))
-            if aids.stop_accuracy:
-                hits.append((logits * (targets - 0.5) > 0)[targets != 0.5])
-        if aids.stop_accuracy and torch.cat(hits).float().mean() > aids.stop_accuracy:
+            cropped = [aids.crops.random(pairs.weights[rows], rng)] if aids.crops.shortest < 1 else []
+            reports.append(learn(rows, *cropped))
+        loss, n_right, n_strict = (torch.stack(column).sum() for column in zip(*reports, strict=True))
+        if aids.stop_accuracy and n_right / n_strict > aids.stop_accuracy:
             break
     model.eval()
-    return torch.stack(losses).sum().item() / n_pairs
+    return loss.item() / n_pairs
 
 
 def rescale(model: RewardModel, pairs: Pairs, centre: bool) -> None:
