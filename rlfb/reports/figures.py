@@ -29,7 +29,7 @@ def _add_small_font() -> None:
     """The common characters of `FONT`. Each PDF cuts its own out of a font, which from all of `FONT` takes 0.2 s."""
     folder = tempfile.mkdtemp(prefix="rlfb-font-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    whole, small = font_manager.findfont(font_manager.FontProperties([FONT])), str(Path(folder, "small.ttf"))
+    whole, small = font_manager.findfont(font_manager.FontProperties(family=[FONT])), str(Path(folder, "small.ttf"))
     options = subset.Options(legacy_kern=True, glyph_names=True, drop_tables=["GSUB", "GPOS", "GDEF", "MATH", "FFTM"])
     with ttLib.TTFont(str(whole), recalcTimestamp=False) as font:
         cutter = subset.Subsetter(options)
