@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 MINERL := .venv-minerl
+SBX := .venv-sbx
 STAND_IN := .venv-stand-in
 # MineRL needs NumPy 1.23, which has no build for Python 3.12 or newer.
 OLD_PYTHON ?= $(shell for python in $(PYTHON) python3.11 python3.10 python3.9; do \
@@ -11,13 +12,26 @@ OLD_GYM := gym==0.23.1 numpy==1.23.5
 # Left out of the lock: pip adds them back only where the torch build it finds needs them.
 CUDA := cuda-toolkit cuda-bindings triton nvidia-cudnn-cu13 nvidia-cusparselt-cu13 nvidia-nccl-cu13 nvidia-nvshmem-cu13
 
-.PHONY: demo test test-cluster setup lint lock start-policy minerl stand-in
+.PHONY: demo test test-quick bench test-cluster setup lint lock start-policy minerl stand-in
 
 demo: $(READY)
 	$(BIN)/python experiments/run.py env=minerl_findcave reward=preference $(ARGS)
 
 test: lint stand-in
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-quick: $(READY)
+	$(BIN)/pytest -n 2 $(QUICK_TESTS) $(ARGS)
+
+# About an hour, on one core of a quiet machine. It rewrites the tables of docs/performance.md.
+bench: $(READY) $(SBX)/.ready
+	$(BIN)/python experiments/benchmarks/speed.py all write --out outputs/speed_$(shell date +%Y-%m-%d_%H-%M) $(ARGS)
+
+# SBX, which is built on JAX, has an environment of its own.
+$(SBX)/.ready:
+	$(PYTHON) -m venv $(SBX)
+	$(SBX)/bin/pip install -q $(shell grep -E '^(torch|stable-baselines3|gymnasium)==' requirements.lock | cut -d' ' -f1) sbx-rl==0.28.0 jax==0.10.2
+	touch $@
 
 test-cluster: $(READY)
 	tests/cluster/with_cluster $(BIN)/pytest tests/cluster $(ARGS)

@@ -1,4 +1,4 @@
-"""rlfb beside Stable-Baselines3, sb3-contrib and SBX, with the same settings, steps and one core each.
+"""rlfb beside Stable-Baselines3, sb3-contrib, SBX and imitation, with the same settings, steps and one core each.
 
 `speed.py PART... --out DIR` runs what DIR lacks, the libraries in turn for each seed. `write` puts the tables and the
 learning curves into docs/performance.md. `make bench` does all of it.
@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 from common import REPORT_SEEDS, RUN, run_command
-from speed_cases import CASES, FULL, OURS, Case
+from speed_cases import CASES, FULL, LOOPS, OURS, Case
 from speed_page import write
 
 HERE = Path(__file__).parent
@@ -76,9 +76,16 @@ def measure(name: str, seeds: list[int], folder: Path, sbx: Path) -> None:
                 most_seconds = PEERS_WAIT * case.reached(json.loads(path.read_text())["curve"])[0]
 
 
+def measure_loop(name: str, seeds: list[int], folder: Path) -> None:
+    for seed in seeds:
+        if not (path := folder / f"{name}.{seed}.json").exists():
+            path.write_bytes(subprocess.check_output([sys.executable, HERE / "speed_imitation.py", name, str(seed)]))
+            print(f"{name}, seed {seed}: {path.read_text()}", end="", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", choices=[*CASES, "all", "write"], nargs="+")
+    parser.add_argument("parts", choices=[*CASES, *LOOPS, "all", "write"], nargs="+")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument(
         "--sbx", type=lambda path: Path(path).absolute(), default=RUN.parents[1] / ".venv-sbx/bin/python"
@@ -93,5 +100,8 @@ if __name__ == "__main__":
         if part == "write":
             write(given.out)
         else:
-            for name in CASES if part == "all" else [part]:
-                measure(name, given.seeds, given.out, given.sbx)
+            for name in [*CASES, *LOOPS] if part == "all" else [part]:
+                if name in LOOPS:
+                    measure_loop(name, given.seeds, given.out)
+                else:
+                    measure(name, given.seeds, given.out, given.sbx)

@@ -84,3 +84,10 @@ CASES = {
     "sac_race": Case("SAC", "sac", "Pendulum-v1", 1, 2000, _ZOO_SAC, _SOONER, score=-200),
     "td3_race": Case("TD3", "td3", "Pendulum-v1", 1, 2000, _ZOO_TD3, _SOONER, score=-200),
 }
+
+LOOPS = {
+    "preferences": ("Preferences, 500 labels", 5),
+    "short_preferences": ("The same, without imitation's 200-fold first fit", 5),
+    "gail": ("GAIL", 4),
+}
+"""Those of `speed_imitation.py`, with their titles and targets."""

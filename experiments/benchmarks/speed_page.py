@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from common import RUN
-from speed_cases import CASES, CONTRIB, FULL, OURS, SB3, SBX, Case
+from speed_cases import CASES, CONTRIB, FULL, LOOPS, OURS, SB3, SBX, Case
 
 PAGE = RUN.parents[1] / "docs" / "performance.md"
 NAMES = {OURS: "rlfb", FULL: "rlfb with all its defaults", SB3: "SB3", SBX: "SBX", CONTRIB: "sb3-contrib"}
@@ -79,20 +79,31 @@ def draw(measured: dict[str, Runs], path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
+def loops(folder: Path) -> Iterator[list[str]]:
+    for name, (title, target) in LOOPS.items():
+        if found := sorted(folder.glob(f"{name}.*.json")):
+            steps, theirs, ours = np.array([json.loads(path.read_text()) for path in found]).T
+            seconds = (f"{np.median(side):.1f} s" for side in (theirs, ours))
+            yield [title, f"{np.median(steps):,.0f}", *seconds, verdict(theirs / ours, target)]
+
+
 def write(folder: Path) -> None:
     measured = {name: runs for name in CASES if all((runs := runs_of(name, folder)).values())}
+    cases = [(CASES[name], runs) for name, runs in measured.items()]
     tables = {
-        "rates": (
-            rates,
+        "rates": [
             ["work", "library", "steps a second", "rlfb is faster by", "whole command", "rlfb's is shorter by"],
-        ),
-        "races": (races, ["race", "library", "seconds", "rlfb is sooner by"]),
+            *(row for case, runs in cases if case.score is None for row in rates(case, runs)),
+        ],
+        "races": [
+            ["race", "library", "seconds", "rlfb is sooner by"],
+            *(row for case, runs in cases if case.score is not None for row in races(case, runs)),
+        ],
+        "loops": [["loop", "env steps", "imitation", "rlfb", "faster by"], *loops(folder)],
     }
     page = PAGE.read_text(encoding="utf-8")
-    for mark, (rows_of, header) in tables.items():
-        names = [name for name in measured if (CASES[name].score is None) == (rows_of is rates)]
-        rows = [header, ["---"] * len(header), *(row for name in names for row in rows_of(CASES[name], measured[name]))]
-        table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    for mark, (header, *rows) in tables.items():
+        table = "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
         page = re.sub(f"(?<=<!-- {mark} -->\n).*?(?=<!-- end -->)", f"\n{table}\n", page, count=1, flags=re.DOTALL)
     PAGE.write_text(page, encoding="utf-8")
     draw(measured, PAGE.with_suffix(".png"))

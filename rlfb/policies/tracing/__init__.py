@@ -59,8 +59,11 @@ def _flat(arguments: Sequence[Any]) -> list[Tensor]:
 def _as_cuda_graph(replay: Replay, inputs: list[Tensor]) -> Replay:
     """Capturing runs nothing. The GPU then gets all the kernels in one launch."""
     graph, given = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        outputs = replay(*given)
+    try:
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            outputs = replay(*given)
+    except RuntimeError:  # a kernel that waits for the GPU cannot be captured
+        return replay
 
     def launch(*arguments: Tensor, _keeps_buffers: Replay = replay) -> tuple[Tensor, ...]:
         torch._foreach_copy_(given, arguments)
