@@ -50,13 +50,10 @@ def probe(task: Task, n_steps: int | None = None) -> tuple[float, list[bytes]]:
     return float(np.median(seconds)), played
 
 
-def answer(envs: Envs, method: str, options: dict[str, Any], columns: list[np.ndarray]) -> Any:
-    rows = options["rows"]
-    if method == "step":
-        return *envs.step(rows, *columns), envs.lost(rows)
-    if method == "reset":
-        return envs.reset(rows, *columns)
-    return envs.faults() if method == "faults" else envs.sense(**options)
+def answer(envs: Envs, method: str, *arguments: Any) -> Any:
+    """A step's has all that the run may ask about it, since a message costs more than that."""
+    value = getattr(envs, method)(*arguments)
+    return (*value, envs.lost(arguments[0]), envs.faults()) if method == "step" else value
 
 
 def _envs(order: Order) -> Envs:
@@ -80,13 +77,13 @@ def serve() -> None:
     """The run decides when to stop, since it first finishes its rollout."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    output = os.fdopen(os.dup(1), "wb")
+    orders, output = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # an env may print
-    with suppress(EOFError, BrokenPipeError):
+    with suppress(BrokenPipeError):
         try:
-            with closing(_envs(pickle.load(sys.stdin.buffer))) as envs:
+            with closing(_envs(pickle.load(orders))) as envs:
                 _reply(output, None)
-                while True:
-                    _reply(output, None, answer(envs, *pickle.load(sys.stdin.buffer)))
+                while orders.peek(1):
+                    _reply(output, None, answer(envs, *pickle.load(orders)))
         except Exception as error:
             _reply(output, str(error) if isinstance(error, RlfbError) else traceback.format_exc())

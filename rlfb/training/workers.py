@@ -5,7 +5,7 @@ import math
 import pickle
 import subprocess
 import sys
-from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -70,41 +70,42 @@ class SpreadEnvs(Envs):
     """Row r is env r // n of process r % n. The last process is this one."""
 
     def __init__(self, own: Envs, workers: list[Worker]) -> None:
-        self._own, self._workers, self._lost = own, workers, None
+        self._own, self._workers = own, workers
+        self._lost: np.ndarray | None = None
+        self._faults: Sequence[dict[str, int]] = ()
 
-    def _in_all(self, method: str, rows: np.ndarray, *columns: np.ndarray, **options: Any) -> tuple[list[Any], Any]:
+    def _in_all(self, call: tuple[str, ...], rows: np.ndarray, *columns: np.ndarray) -> tuple[list[Any], np.ndarray]:
         """Each process's answer, and the order that puts them back into that of `rows`."""
         local, process = np.divmod(rows, len(self._workers) + 1)
         shares = [(process == number).nonzero()[0] for number in range(len(self._workers) + 1)]
-        calls = [(method, {"rows": local[at], **options}, [column[at] for column in columns]) for at in shares]
-        asked = [(worker, call) for worker, call, at in zip(self._workers, calls, shares, strict=False) if len(at)]
-        for worker, call in asked:
-            worker.send(call)
+        calls = [(*call, local[at], *(column[at] for column in columns)) for at in shares]
+        asked = [number for number in range(len(self._workers)) if len(shares[number])]
+        for number in asked:
+            self._workers[number].send(calls[number])
         own = [answer(self._own, *calls[-1])] if len(shares[-1]) else []
-        return [worker.receive() for worker, _ in asked] + own, np.concatenate(shares).argsort()
+        return [self._workers[number].receive() for number in asked] + own, np.concatenate(shares).argsort()
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Obs:
-        return _joined(*self._in_all("reset", rows, seeds))
+        return _joined(*self._in_all(("reset",), rows, seeds))
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
-        answers, order = self._in_all("step", rows, actions)
-        *outcome, self._lost = (_joined(parts, order) for parts in zip(*answers, strict=True))
+        answers, order = self._in_all(("step",), rows, actions)
+        *columns, self._faults = zip(*answers, strict=True)
+        *outcome, self._lost = (_joined(parts, order) for parts in columns)
         return Step(*outcome)
+
+    def sense(self, name: str, rows: np.ndarray) -> np.ndarray:
+        return _joined(*self._in_all(("sense", name), rows))
 
     def lost(self, rows: np.ndarray) -> np.ndarray | None:
         return self._lost
 
-    def sense(self, name: str, rows: np.ndarray) -> np.ndarray:
-        return _joined(*self._in_all("sense", rows, name=name))
-
     def faults(self) -> dict[str, int]:
-        total = Counter[str]()
-        for counts in self._in_all("faults", np.arange(len(self._workers) + 1))[0]:
-            total.update(counts)
-        return dict(total)
+        names = {name: None for counts in self._faults for name in counts}
+        return {name: sum(counts.get(name, 0) for counts in self._faults) for name in names}
 
     def render(self, row: int) -> np.ndarray:
-        raise NotImplementedError
+        raise RlfbError("Training's envs are not filmed.")
 
     def close(self) -> None:
         for part in (*self._workers, self._own):
