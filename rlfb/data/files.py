@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.numpy import save_file
 
+from rlfb.data.guarded import check_size, reading
 from rlfb.errors import RlfbError, check_version
 
 
@@ -18,6 +19,7 @@ from rlfb.errors import RlfbError, check_version
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` once it is whole and on disk."""
     partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)  # a kill can leave one, and in someone else's folder it could be a link
     try:
         yield partial
         with partial.open("rb+") as file:
@@ -25,6 +27,18 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def leads_out(path: Path, folder: Path) -> bool:
+    """Whether a link takes this path, which is in the folder by name, out of it."""
+    return not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def default_place(path: Path, folder: Path) -> Path:
+    """A path in a folder that may be someone else's, for writing to when the user has named none."""
+    if leads_out(path, folder):
+        raise RlfbError(f"{path} leads out of {folder}, by a link. Choose where to write with --out.")
+    return path
 
 
 def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
@@ -59,19 +73,27 @@ def load_tree(path: Path, kind: str, newest: int, only: tuple[str, ...] | None =
     """Read what `save_tree` wrote, or only some of its top-level entries. Tensors arrive on the CPU."""
     import torch
 
+    def take(name: str) -> np.ndarray:
+        if name in taken:  # each use is a copy, so a small file could fill the memory
+            raise ValueError("it is damaged: it uses one array twice")
+        taken.add(name)
+        return file.get_tensor(name)
+
     def unpack(node: Any) -> Any:
         match node:
             case {"dict": items}:
                 return {key: unpack(value) for key, value in items}
             case {"array": name}:
-                return file.get_tensor(name)
+                return take(name)
             case {"tensor": name}:
-                return torch.from_numpy(file.get_tensor(name))
+                return torch.from_numpy(take(name))
             case list():
                 return [unpack(value) for value in node]
         return node
 
-    try:
+    taken: set[str] = set()
+    with reading(f"the {kind} {path}"):
+        check_size(path, None)
         with safe_open(path, "np") as file:
             metadata = file.metadata() or {}
             if metadata.get("kind") != kind:
@@ -79,5 +101,3 @@ def load_tree(path: Path, kind: str, newest: int, only: tuple[str, ...] | None =
             check_version(path, int(metadata["version"]), newest)
             entries = json.loads(metadata["tree"])["dict"]
             return {key: unpack(value) for key, value in entries if only is None or key in only}
-    except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise RlfbError(f"Cannot read the {kind} {path}: {error}") from error

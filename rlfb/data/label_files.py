@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 from rlfb.data import labels
 from rlfb.data.clips import Choice
 from rlfb.data.files import replacing, write_text
+from rlfb.data.guarded import holds_record, reading
 from rlfb.data.label_sets import spaces_of, usable
 from rlfb.data.labels import Answer, LabelStore, participant_name
-from rlfb.data.tables import MAX_TABLE_BYTES, Row, read_table, read_text, write_table
+from rlfb.data.tables import Row, read_lines, read_table, write_table
 from rlfb.errors import RlfbError, check_version, suggest
 
 FORMAT_VERSION = 1
@@ -66,24 +67,21 @@ class _JsonRow(Row):
         return self.cells.get(column, "")
 
 
-def _read_lines(path: Path) -> Iterator[Row]:
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise RlfbError(f"{path} is over the limit of 64 MiB.")
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        try:
-            values = json.loads(line) if line.strip() else None
-            if line.strip() and not (isinstance(values, dict) and {*_NEEDED} <= {key.lower() for key in values}):
-                raise ValueError("it should be an object with pair and choice")
-        except (ValueError, RecursionError) as error:
-            raise RlfbError(f"{path}, line {number}: {error}") from error
-        if values:
-            cells = {key.lower(): "" if value is None else str(value) for key, value in values.items()}
-            yield _JsonRow(f"{path}, line {number}", cells)
+def _json_rows(path: Path) -> Iterator[Row]:
+    for number, line in enumerate(read_lines(path), start=1):
+        if holds_record(line):
+            with reading(where := f"{path}, line {number}"):
+                values = json.loads(line)
+                if not (isinstance(values, dict) and {*_NEEDED} <= {key.lower() for key in values}):
+                    raise ValueError("it should be an object with pair and choice")
+                cells = {key.lower(): "" if value is None else str(value) for key, value in values.items()}
+                "".join(cells.values()).encode()  # JSON can spell half a character, which the store cannot hold
+            yield _JsonRow(where, cells)
 
 
 def _rows(path: Path) -> list[Row]:
     """Those that have a choice."""
-    rows = list(_read_lines(path)) if _is_lines(path) else read_table(path, _NEEDED, _OPTIONAL)
+    rows = list(_json_rows(path)) if _is_lines(path) else read_table(path, _NEEDED, _OPTIONAL)
     for row in rows:
         check_version(
             row.where, row.whole_number("format_version") if row.text("format_version") else 1, FORMAT_VERSION
@@ -189,10 +187,8 @@ def copy_labels(source: Path, target: Path) -> None:
         by_store = {store: kept for store, answers in by_store.items() if (kept := usable(store, answers))}
         if not by_store or any(spaces_of(store) != spaces_of(next(iter(by_store))) for store in by_store):
             raise RlfbError(f"{source} has " + ("labels of different envs." if by_store else "no usable label."))
-        with replacing(target) as partial:
-            partial.unlink(missing_ok=True)
-            with closing(LabelStore(partial, spaces_of(next(iter(by_store))))) as copy:
-                for store, answers in by_store.items():
-                    numbers = {old: new for new, old in enumerate(dict.fromkeys(a.query for a in answers), len(copy))}
-                    copy.ask((store.query(old)[1:] for old in numbers), 0)
-                    copy.put(answer._replace(query=numbers[answer.query]) for answer in answers)
+        with replacing(target) as partial, closing(LabelStore(partial, spaces_of(next(iter(by_store))))) as copy:
+            for store, answers in by_store.items():
+                numbers = {old: new for new, old in enumerate(dict.fromkeys(a.query for a in answers), len(copy))}
+                copy.ask((store.query(old)[1:] for old in numbers), 0)
+                copy.put(answer._replace(query=numbers[answer.query]) for answer in answers)

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlfb.data.clips import Choice, Query
+from rlfb.data.guarded import reading
 from rlfb.data.labels import CONDITION_NAME, Answer, LabelStore
+from rlfb.data.spaces import from_json
 from rlfb.data.transitions import is_obs_column
 from rlfb.errors import RlfbError
 
@@ -50,8 +52,11 @@ class LabelSet(NamedTuple):
 
 
 def spaces_of(store: LabelStore) -> dict[str, Any]:
-    about = store.about()
-    return {key: about.get(key) for key in ("observation_space", "action_space")}
+    with reading(f"the label store {store.path}"):
+        both = {key: store.about()[key] for key in ("observation_space", "action_space")}
+        for space in both.values():
+            from_json(space)
+    return both
 
 
 def usable(store: LabelStore, answers: Iterable[Answer]) -> list[Answer]:
@@ -66,7 +71,8 @@ def read_store(store: LabelStore) -> dict[str, LabelSet]:
     for answer in usable(store, store.answers()):
         if answer.condition and not re.fullmatch(CONDITION_NAME, answer.condition):
             raise RlfbError(f"{store.path} is damaged: {answer.condition!r} cannot be a condition's name.")
-        found = sets.setdefault(answer.condition, LabelSet(spaces_of(store), [], set()))
+        if (found := sets.get(answer.condition)) is None:
+            found = sets[answer.condition] = LabelSet(spaces_of(store), [], set())
         found.labels.append(blank(answer.query)._replace(choice=answer.choice, participant=answer.participant or None))
         found.teachers.add(answer.taught_by)
     return sets

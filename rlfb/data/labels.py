@@ -1,18 +1,22 @@
 """The label store: every pair that was asked about, its films and its answers, in one SQLite file."""
 
 import json
+import os
+import re
 import secrets
 import sqlite3
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safetensors import SafetensorError
+from pydantic import TypeAdapter
 from safetensors.numpy import load, save
 
 from rlfb.data.clips import Choice, Clip, Query
+from rlfb.data.guarded import check_size, reading
 from rlfb.errors import RlfbError, check_version
 
 FORMAT_VERSION = 1
@@ -49,6 +53,8 @@ CREATE TABLE review (summary TEXT NOT NULL, video BLOB NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_TABLES = set(re.findall(r"CREATE TABLE (\w+)", _SCHEMA))
+_JOURNAL_MARK = bytes.fromhex("d9d505f920a163d7")
 _INTO_ANSWERS = "INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 
@@ -80,6 +86,9 @@ class Answer(NamedTuple):
         return self.query, Choice(self.choice).value, *self[2:-1], self.answered_at or now
 
 
+_ANSWERS = TypeAdapter(list[Answer])
+
+
 def participant_name(text: str) -> str:
     """One spelling for what spreadsheets do not keep apart: a number loses its leading zeros."""
     name = " ".join(text.split())
@@ -90,39 +99,89 @@ def store_path(source: Path) -> Path:
     return source / FILE_NAME if source.is_dir() else source
 
 
+def _check_journal(path: Path) -> None:
+    """One that ends in SQLite's mark names a further file, which SQLite deletes as it recovers. Ours never do."""
+    if not (journal := path.with_name(f"{path.name}-journal")).is_file():
+        return
+    with suppress(OSError), journal.open("rb") as file:  # another process may be writing or removing it
+        file.seek(-len(_JOURNAL_MARK), os.SEEK_END)
+        if file.read() == _JOURNAL_MARK:
+            raise ValueError(f"{journal.name} was not written by rlfb")
+
+
+def _unpacked(data: bytes) -> Clip:
+    stream = zlib.decompressobj()
+    arrays = stream.decompress(data, MAX_CLIP_BYTES + 1)
+    if not stream.eof:
+        raise ValueError(f"a clip is cut short, or over the limit of {MAX_CLIP_BYTES // 2**20} MiB")
+    return Clip(load(arrays))
+
+
 class LabelStore:
     """Queries are numbered from 0 in the order they were asked. Each write is on disk when it returns."""
 
     def __init__(self, path: str | Path, about: dict[str, Any] | None = None) -> None:
         """Open a store, or with `about` (facts such as the env's spaces) create it if it is not there."""
-        self.path = Path(path)
-        try:
-            self._db = sqlite3.connect(f"{self.path.resolve().as_uri()}?mode={'rwc' if about else 'rw'}", 30, uri=True)
+        self.path, self._name = Path(path), f"the label store {path}"
+        if about:
+            self._check_writable()
+        with reading(self._name):
+            if self.path.exists() or not about:
+                check_size(self.path, None)
+            _check_journal(real := self.path.resolve())
+            self._db = sqlite3.connect(f"{real.as_uri()}?mode={'rwc' if about else 'rw'}", 30, uri=True)
             self._db.execute("PRAGMA foreign_keys = ON")
-            if about and not self._db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+        if about and not self._read("SELECT 1 FROM sqlite_master"):
+            with self._writing():
                 self._db.executescript(_SCHEMA)
-            check_version(path, self._db.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
-            if about:
-                self.set_about({"id": secrets.token_hex(8), **about} | self.about())
+        self._check_layout()
+        if about:
+            self.set_about({"id": secrets.token_hex(8), **about} | self.about())
+
+    def _check_layout(self) -> None:
+        """A view in a table's place, or a trigger, would be SQL of the file's own, which need never end."""
+        check_version(self.path, self._read("PRAGMA user_version")[0][0], FORMAT_VERSION)
+        found = self._read("SELECT type, name FROM sqlite_master WHERE rootpage > 0 OR type = 'trigger'")
+        if _TABLES - {name for kind, name in found if kind == "table"} or any(kind == "trigger" for kind, _ in found):
+            raise RlfbError(f"{self.path} is not a label store: it has a trigger, or lacks one of the tables.")
+
+    def _check_writable(self) -> None:
+        if self.path.is_symlink():  # in someone else's folder, it could lead to any of this user's stores
+            raise RlfbError(f"{self.path} is a link, and no label is written through one. Put the store there.")
+
+    def _read(self, statement: str, *values: object) -> list[Any]:
+        with reading(self._name):
+            return self._db.execute(statement, values).fetchall()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """One transaction."""
+        self._check_writable()
+        try:
+            with self._db:
+                yield
+        except sqlite3.IntegrityError:  # the caller's fault, not the file's
+            raise
         except sqlite3.Error as error:
-            raise RlfbError(f"Cannot open the label store {path}: {error}") from error
+            raise RlfbError(f"Cannot write to {self._name}: {error}.") from error
 
     def _write(self, statement: str, rows: list[tuple[Any, ...]]) -> None:
-        with self._db:
+        with self._writing():
             self._db.executemany(statement, rows)
 
     def __len__(self) -> int:
-        return self._db.execute("SELECT count(*) FROM queries").fetchone()[0]
+        return self._read("SELECT count(*) FROM queries")[0][0]
 
     def about(self) -> dict[str, Any]:
-        return {key: json.loads(value) for key, value in self._db.execute("SELECT key, value FROM about")}
+        with reading(self._name):
+            return {key: json.loads(value) for key, value in self._read("SELECT key, value FROM about")}
 
     def set_about(self, facts: dict[str, Any]) -> None:
         self._write("INSERT OR REPLACE INTO about VALUES (?, ?)", [(k, json.dumps(v)) for k, v in facts.items()])
 
     def ask(self, pairs: Iterable[tuple[Clip, Clip]], env_steps: int, practice: bool = False) -> None:
         """Add all of these pairs, or none."""
-        with self._db:
+        with self._writing():
             for number, pair in enumerate(pairs, start=len(self)):
                 self._db.execute("INSERT INTO queries VALUES (?, ?, ?)", (number, env_steps, practice))
                 for side, clip in enumerate(pair):
@@ -133,7 +192,7 @@ class LabelStore:
                     self._db.execute("INSERT INTO clips VALUES (?, ?, ?)", (number, side, zlib.compress(data, 1)))
 
     def _numbers(self, where: str) -> list[int]:
-        return [number for (number,) in self._db.execute(f"SELECT id FROM queries WHERE {where}")]
+        return [number for (number,) in self._read(f"SELECT id FROM queries WHERE {where}")]
 
     def practice(self) -> list[int]:
         """Queries whose answers are kept, but never count."""
@@ -153,10 +212,8 @@ class LabelStore:
         self._write("INSERT OR REPLACE INTO films VALUES (?, ?, ?, ?)", rows)
 
     def film(self, number: int, side: int, view: str) -> bytes | None:
-        found = self._db.execute(
-            "SELECT data FROM films WHERE (query_id, side, view) = (?, ?, ?)", (number, side, view)
-        )
-        return next((data for (data,) in found.fetchall()), None)
+        found = self._read("SELECT data FROM films WHERE (query_id, side, view) = (?, ?, ?)", number, side, view)
+        return found[0][0] if found else None
 
     def set_review(self, summary: dict[str, Any], video: bytes) -> None:
         self._write(
@@ -164,14 +221,13 @@ class LabelStore:
         )
 
     def review(self) -> tuple[dict[str, Any], bytes] | None:
-        rows = self._db.execute("SELECT summary, video FROM review").fetchall()
-        return (json.loads(rows[0][0]), rows[0][1]) if rows else None
+        rows = self._read("SELECT summary, video FROM review")
+        with reading(self._name):
+            return (json.loads(rows[0][0]), rows[0][1]) if rows else None
 
     def enrol(self, participant: str) -> int:
         """Participants are numbered from 0 as they first come."""
-        while not (
-            found := self._db.execute("SELECT number FROM participants WHERE name = ?", (participant,)).fetchall()
-        ):
+        while not (found := self._read("SELECT number FROM participants WHERE name = ?", participant)):
             self._write("INSERT OR IGNORE INTO participants (name) VALUES (?)", [(participant,)])
         return found[0][0] - 1
 
@@ -189,8 +245,8 @@ class LabelStore:
         self._write(statement, [(number, participant, condition)])
 
     def _answers(self, where: str, *values: object) -> list[Answer]:
-        rows = self._db.execute(f"SELECT * FROM answers WHERE {where} ORDER BY rowid", values)
-        return [Answer(number, Choice(choice), *rest) for number, choice, *rest in rows]
+        with reading(self._name):
+            return _ANSWERS.validate_python(self._read(f"SELECT * FROM answers WHERE {where} ORDER BY rowid", *values))
 
     def answers(self, participant: str | None = None) -> list[Answer]:
         """Everyone's or one participant's, the oldest first."""
@@ -201,20 +257,20 @@ class LabelStore:
         return found[0] if found else None
 
     def n_answered(self) -> int:
-        return self._db.execute("SELECT count(DISTINCT query_id) FROM answers").fetchone()[0]
+        return self._read("SELECT count(DISTINCT query_id) FROM answers")[0][0]
 
     def choices(self) -> dict[int, Choice]:
         """Each query's newest answer."""
-        rows = self._db.execute("SELECT query_id, choice FROM answers ORDER BY query_id, rowid")
-        return {number: Choice(choice) for number, choice in rows}
+        rows = self._read("SELECT query_id, choice FROM answers ORDER BY query_id, rowid")
+        with reading(self._name):
+            return {int(number): Choice(choice) for number, choice in rows}
 
     def query(self, number: int) -> Query:
-        try:
-            rows = self._db.execute("SELECT arrays FROM clips WHERE query_id = ? ORDER BY side", (number,))
-            first, second = (Clip(load(zlib.decompressobj().decompress(data, MAX_CLIP_BYTES))) for (data,) in rows)
-        except (sqlite3.Error, zlib.error, SafetensorError, ValueError) as error:
-            raise RlfbError(f"Query {number} in {self.path} is missing or damaged: {error}") from error
-        return Query(number, first, second)
+        rows = self._read("SELECT arrays FROM clips WHERE query_id = ? ORDER BY side", number)
+        with reading(f"query {number} of {self._name}"):
+            if len(rows) != 2:
+                raise ValueError("it is missing")
+            return Query(number, *(_unpacked(data) for (data,) in rows))
 
     def counts(self, n_queries: int | None = None) -> dict[str, int]:
         """Over all queries, or the first so many. Ties and skips count as answered too."""

@@ -1,12 +1,18 @@
 """Reading other people's pickles as plain data. Nothing that a file names is ever imported or called."""
 
 import pickle
+import pickletools
 from collections import OrderedDict, deque
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+MAX_LISTED_NUMBERS = 2**24
+CHECKED_OPCODES = 2**16
+"""Python reads them twenty times slower than it unpickles them, so a large file is checked only at its start."""
 
 
 class _Dtype:
@@ -36,6 +42,16 @@ class _Array:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.array(_Dtype.read(self.element, self.data).reshape(self.shape, order=self.order), dtype)
+
+
+def as_array(value: Any) -> np.ndarray:
+    """A pickle can use one list many times over, so a few bytes of nested lists can stand for a huge array."""
+    size, depth, inner = 1, 0, value
+    while isinstance(inner, list | tuple | deque) and inner:
+        if (size := size * len(inner)) > MAX_LISTED_NUMBERS or (depth := depth + 1) > 32:
+            raise ValueError(f"it has nested lists of over {MAX_LISTED_NUMBERS:,} numbers, or without end")
+        inner = inner[0]
+    return np.asarray(value)
 
 
 def _scalar(dtype: _Dtype, data: bytes) -> Any:
@@ -81,6 +97,10 @@ def load_plain(path: Path, stand_ins: Mapping[str, Any] | None = None, skip_obje
     With `skip_objects`, any other object becomes an empty dict, where it would otherwise be refused.
     """
     with path.open("rb") as file:
+        for opcode, number, place in islice(pickletools.genops(file), CHECKED_OPCODES):
+            if opcode.name.endswith("PUT") and int(number or 0) > (place or 0):  # the unpickler would make room for all
+                raise ValueError("it is damaged: it numbers more objects than it holds")
+        file.seek(0)
         unpickler = _PlainUnpickler(file)
         unpickler.stand_ins, unpickler.skips_objects = {**_STAND_INS, **(stand_ins or {})}, skip_objects
         return unpickler.load()

@@ -5,6 +5,7 @@ import numpy as np
 from rlfb.data.statistics import CONFIDENCE, FEWEST_RUNS, Estimate
 
 ELO_SCALE, N_RESAMPLES, N_ITERATIONS = 400, 1000, 300
+MAX_AGENTS = 200
 PRIOR_WINS = 0.5
 """Each agent is given one tie, shared out over the others, so that an unbeaten one has a finite rating."""
 
@@ -27,6 +28,8 @@ def _fit(wins: np.ndarray) -> np.ndarray:
 
 def rating_estimates(players: np.ndarray, shares: np.ndarray, n_agents: int) -> list[Estimate]:
     """From each pair's two agents, and the share of its votes that went to the first. Pairs are resampled."""
+    if n_agents > MAX_AGENTS:  # the resamples grow with the square of their number
+        raise ValueError(f"it has {n_agents:,} agents, and the limit is {MAX_AGENTS}")
     games = np.zeros((len(shares), n_agents, n_agents))
     games[np.arange(len(shares)), *players.T], games[np.arange(len(shares)), *players.T[::-1]] = shares, 1 - shares
     values = ratings(games.sum(0)).tolist()

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rlfb.data.files import write_text
-from rlfb.errors import RlfbError, check_version
+from rlfb.data.guarded import read_json, reading
+from rlfb.errors import check_version
 
-FILE_NAME, FORMAT_VERSION, MAX_BYTES = "search.json", 1, 2**26
+FILE_NAME, FORMAT_VERSION = "search.json", 1
 Direction = Literal["maximize", "minimize"]
 
 
@@ -111,15 +112,7 @@ def write_search(folder: Path, studies: list[StudyRecord]) -> None:
 
 
 def read_search(folder: Path) -> list[StudyRecord]:
-    path = folder / FILE_NAME
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError("it is over the limit of 64 MiB")
-        content = json.loads(path.read_bytes())
+    with reading(path := folder / FILE_NAME):
+        content = read_json(path)
         check_version(path, content.get("format_version"), FORMAT_VERSION)
         return [StudyRecord.model_validate(study) for study in content["studies"]]
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise RlfbError(f"Cannot read {path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise RlfbError(f"Cannot read {path}: {error}") from error

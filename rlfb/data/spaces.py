@@ -1,5 +1,6 @@
 """Gymnasium spaces: classifying them, laying out their images, and writing them as JSON."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ Obs = np.ndarray | dict[str, np.ndarray]
 
 MIN_IMAGE_SIDE = 5
 """A smaller uint8 array is a table of numbers rather than a picture."""
+MAX_NUMBERS = 2**26
+"""In one element of a stored space, with discrete values as one-hot."""
 
 
 def map_obs(function: Callable[[Any], Any], obs: Any) -> Any:
@@ -103,11 +106,20 @@ def both_to_json(holder: Any) -> dict[str, Any]:
     return {key: to_json(getattr(holder, key)) for key in ("observation_space", "action_space")}
 
 
+def _n_numbers(data: dict[str, Any]) -> float:
+    if data["type"] == "Dict":
+        return sum(map(_n_numbers, data["spaces"].values()))
+    sizes = np.abs(np.array(data.get("shape", data.get("nvec", data.get("n"))), float))
+    return math.prod(sizes.tolist()) if "shape" in data else sizes.sum()
+
+
 def from_json(data: dict[str, Any]) -> spaces.Space:
+    if not _n_numbers(data) <= MAX_NUMBERS:
+        raise ValueError(f"it has a space of over {MAX_NUMBERS:,} numbers")
     match data["type"]:
         case "Dict":
             return spaces.Dict([(key, from_json(leaf)) for key, leaf in data["spaces"].items()])
-        case "Box":
+        case "Box" if np.dtype(data["dtype"]).kind in "biuf":
             low, high = (np.full(data["shape"], data[bound], data["dtype"]) for bound in ("low", "high"))
             return spaces.Box(low, high, dtype=np.dtype(data["dtype"]).type)
         case "Discrete":
@@ -116,4 +128,4 @@ def from_json(data: dict[str, Any]) -> spaces.Space:
             return spaces.MultiDiscrete(data["nvec"], start=data["start"])
         case "MultiBinary":
             return spaces.MultiBinary(data["shape"][0] if len(data["shape"]) == 1 else data["shape"])
-    raise ValueError(f"unknown space type {data['type']!r}")
+    raise ValueError(f"it has an unknown kind of space: {data['type']} {data.get('dtype', '')}".strip())

@@ -11,8 +11,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlfb.data.clips import Choice, Clip, Query
+from rlfb.data.guarded import check_size, reading
 from rlfb.data.label_sets import Label, LabelSet
-from rlfb.data.pickles import load_plain
+from rlfb.data.pickles import as_array, load_plain
 from rlfb.data.spaces import to_json
 from rlfb.data.tables import Row, read_table
 from rlfb.errors import RlfbError
@@ -20,7 +21,7 @@ from rlfb.errors import RlfbError
 log = logging.getLogger(__name__)
 
 FEEDBACK, PARTICIPANTS = "user_feedback_data", "participant_list_anonymous.csv"
-MAX_PICKLE_BYTES, MAX_STEPS = 2**26, 10_000
+MAX_STEPS = 10_000
 SIZES = {"task_obs": 6, "scan": 60}
 SPACES = {
     "observation_space": to_json(spaces.Dict([(key, spaces.Box(-np.inf, np.inf, (n,))) for key, n in SIZES.items()])),
@@ -40,9 +41,8 @@ def find_feedback(folder: Path) -> Path | None:
 
 def _read_trajectory(path: Path, worth: float) -> Clip:
     """Its weights sum to `worth`, so that its score is that many times its mean reward."""
-    try:
-        if path.stat().st_size > MAX_PICKLE_BYTES:
-            raise ValueError("it is over the limit of 64 MiB")
+    with reading(f"the trajectory {path}"):
+        check_size(path)
         content = load_plain(path)
         n_steps = len(content["actions"])
         if not 0 < n_steps <= MAX_STEPS or len(content["states"]) != n_steps:
@@ -50,14 +50,12 @@ def _read_trajectory(path: Path, worth: float) -> Clip:
         states = [*content["states"], content["next_states"][-1]]
 
         def stacked(rows: list[Any], size: int) -> np.ndarray:
-            return np.stack([np.asarray(row, np.float32).reshape(size) for row in rows])
+            return np.stack([as_array(row).astype(np.float32).reshape(size) for row in rows])
 
         arrays = {f"obs.{key}": stacked([state[key] for state in states], size) for key, size in SIZES.items()}
         arrays["action"] = stacked(content["actions"], 2)
         if not all(np.isfinite(values).all() for values in arrays.values()):
             raise ValueError("it has NaN or infinity in it")
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        raise RlfbError(f"Cannot read the trajectory {path}: {type(error).__name__}: {error}") from error
     return Clip(arrays | {"weights": np.full(n_steps, worth / n_steps, np.float32)})
 
 

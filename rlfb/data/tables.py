@@ -3,16 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
-
 from rlfb.data.files import write_text
+from rlfb.data.guarded import MAX_BYTES, read_text, reading
 from rlfb.errors import RlfbError
 
-MAX_TABLE_BYTES = 2**26
+MAX_TABLE_BYTES, MAX_LINES, MAX_TITLE_ROWS = MAX_BYTES, 2**20, 1000
 _LIKE_A_FORMULA = re.compile(r"'* *[=+@\t\r-]")
 
 
@@ -43,39 +43,52 @@ def _is_comment(row: list[str], n_columns: int) -> bool:
     return row[0].startswith("#") and (len(row) != n_columns or not any(row[1:]))
 
 
-def read_text(path: Path) -> str:
-    return str(charset_normalizer.from_path(path).best() or "")
+def read_lines(path: Path) -> list[str]:
+    """With their endings. Each becomes an object many times its size, so their number has a limit too."""
+    with reading(path):
+        lines = list(islice(io.StringIO(read_text(path), newline=None), MAX_LINES + 1))
+        if len(lines) > MAX_LINES:
+            raise ValueError(f"it is over the limit of {MAX_LINES:,} lines")
+    return lines
+
+
+def _records(path: Path, lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with the line that it ends on. The last is empty, unless a quote was left open and has taken in the rest."""
+    reader = csv.reader([*lines, "\n"], delimiter=separator, skipinitialspace=True)
+    with reading(path):
+        yield from ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+
+
+def _rows(path: Path, places: dict[str, int], records: list[tuple[int, list[str]]]) -> list[Row]:
+    """`records` begins with the header, which may come again further down."""
+    header = records[0][1]
+    if records[-1][1]:
+        raise RlfbError(f"{path} has a quote that is never closed, after line {records[-2:][0][0]}.")
+    return [
+        Row(
+            f"{path}, line {number}",
+            {name: "".join(row[at : at + 1]) for name, at in places.items()},
+            any(row[len(header) :]),
+        )
+        for number, row in records
+        if any(row) and row != header and not _is_comment(row, len(header))
+    ]
 
 
 def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
     """These columns of the rows below the line that names them all, whatever the separator and their letter case."""
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise RlfbError(f"{path} is over the limit of 64 MiB for a CSV file.")
-    text, wanted = read_text(path), [_key(name) for name in columns]
+    lines, wanted = read_lines(path), [_key(name) for name in columns]
     nearest: set[str] = set()
     for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        try:
-            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error as error:
-            raise RlfbError(f"{path}, line {reader.line_num}: {error}") from error
-        for i, (_, cells) in enumerate(lines):
-            header = [_key(cell) for cell in cells]
-            nearest = max(nearest, set(header) & set(wanted), key=len)
+        for number, header in islice(records := _records(path, lines, separator), MAX_TITLE_ROWS + 1):
+            keys = [_key(cell) for cell in header]
+            nearest = max(nearest, set(keys) & set(wanted), key=len)
             if len(nearest) == len(wanted):
-                found = [*columns, *(name for name in optional if _key(name) in header)]
-                if twice := [name for name in found if header.count(_key(name)) > 1]:
+                found = [*columns, *(name for name in optional if _key(name) in keys)]
+                if twice := [name for name in found if keys.count(_key(name)) > 1]:
                     raise RlfbError(f"{path} has two columns called {twice[0]}.")
-                places = {name: header.index(_key(name)) for name in found}
-                return [
-                    Row(
-                        f"{path}, line {number}",
-                        {name: "".join(row[at : at + 1]) for name, at in places.items()},
-                        any(row[len(cells) :]),
-                    )
-                    for number, row in lines[i + 1 :]
-                    if any(row) and row != cells and not _is_comment(row, len(cells))
-                ]
+                places = {name: keys.index(_key(name)) for name in found}
+                return _rows(path, places, [(number, header), *records])
     missing = [name for name, key in zip(columns, wanted, strict=True) if key not in nearest]
     raise RlfbError(f"{path} has no column called {', '.join(missing)}. It needs: {', '.join(columns)}.")
 

@@ -8,9 +8,13 @@ import numpy as np
 
 from rlfb import registry
 from rlfb.config.stored import open_stored
+from rlfb.data.files import default_place
 from rlfb.data.folder import Evaluation, RunFolder
+from rlfb.data.guarded import reading
+from rlfb.data.nested import merged
 from rlfb.data.spaces import Obs, to_json
 from rlfb.data.text import number
+from rlfb.data.weights import SizedFor, check_finite
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor, State, restore_actor
 from rlfb.policies.policy import Policy
@@ -22,10 +26,13 @@ from rlfb.training.evaluation import evaluate, summarize
 
 
 def actor_of(checkpoint: dict[str, Any], where: object) -> Actor:
-    try:
-        return restore_actor(checkpoint["policy"])
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise RlfbError(f"The checkpoint in {where} is damaged: {error}") from error
+    with reading(f"the checkpoint in {where}"):
+        if missing := {"env_steps", "deterministic", "evaluation"} - checkpoint.keys():
+            raise KeyError(min(missing))
+        with SizedFor(checkpoint["policy"]["weights"]):
+            actor = restore_actor(checkpoint["policy"])
+        check_finite(dict(actor.named_parameters()))
+    return actor
 
 
 def check_spaces(actor: Actor, task: Task, where: object) -> None:
@@ -79,7 +86,7 @@ class StoredRun:
         self.folder = RunFolder(run)
         values: dict[str, Any] = self.folder.read_config() | {"device": "auto"}
         if seed is not None:
-            values["eval"] = {**values.get("eval", {}), "seed": seed}
+            values = merged(values, {"eval": {"seed": seed}})
         self.config, self.task, *_ = open_stored(values, self.folder.path, trust, for_training=False)
         self.checkpoint = Checkpoints(self.folder.checkpoints).load(checkpoint, POLICY_PARTS)
         self.actor = actor_of(self.checkpoint, run).to(machine.prepare(self.config, self.task))
@@ -107,6 +114,8 @@ class StoredRun:
 
     def record(self, path: Path, n_episodes: int | None = None) -> None:
         settings = self.config.video
+        if path.parent == self.folder.videos:
+            default_place(path.parent, self.folder.path)
         try:
             video.record(
                 path,

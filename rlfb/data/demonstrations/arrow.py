@@ -15,8 +15,9 @@ def batches(path: Path, wanted: set[str], allowance: Allowance, is_stream: bool 
     if path.suffix == ".parquet":
         with pq.ParquetFile(path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
-            # Encodings can pack many values into a few bytes, so count the values.
-            allowance.spend(sum(group.column(i).num_values for group in groups for i in range(group.num_columns)))
+            columns = [group.column(i) for group in groups for i in range(group.num_columns)]
+            # Encodings can pack many values into a few bytes, so count the values too.
+            allowance.spend(sum(max(column.num_values, column.total_uncompressed_size) for column in columns))
             rows = 64 if is_stream else 2**16  # imitation has a row for each episode
             yield from file.iter_batches(rows, columns=sorted(wanted & set(file.schema_arrow.names)), use_threads=False)
         return

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlfb.data.demonstrations.recording import Allowance, Recording
-from rlfb.data.pickles import load_plain
+from rlfb.data.pickles import as_array, load_plain
 
 # A storage is pickled as the bytes of an old-style `torch.save`. Those are only sliced here, never unpickled.
 _STORAGE_TYPE = re.compile(rb"ctorch\n(\w+)Storage\n")
@@ -32,7 +32,7 @@ _STAND_INS = {
 
 def _as_array(value: Any) -> np.ndarray:
     if type(value) is not _Tensor:
-        return np.asarray(value)
+        return as_array(value)
     data, offset, shape, strides = value
     found = _STORAGE_TYPE.search(data, 0, 512)
     if found is None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from rlfb.data.demonstrations import arrow
 from rlfb.data.demonstrations.recording import Allowance, Recorded, Recording, joined
+from rlfb.data.guarded import read_json, reading
 from rlfb.data.transitions import is_obs_column
 
 STATE = "state.json"
@@ -54,7 +55,8 @@ def dataset_files(folder: Path) -> list[Path]:
     """The tables of a dataset that was saved to disk or fetched from a hub, or none if the folder is not one."""
     for saved in (folder, folder / "train"):
         if (saved / STATE).is_file():
-            entries = json.loads((saved / STATE).read_bytes())["_data_files"]
+            with reading(saved / STATE):
+                entries = read_json(saved / STATE)["_data_files"]
             return [saved / Path(entry["filename"]).name for entry in entries]
     return sorted(folder.glob("data/train-*.parquet"))
 

@@ -16,6 +16,7 @@ from PIL import Image
 
 from rlfb.data.demonstrations import arrow
 from rlfb.data.demonstrations.recording import Allowance, Recorded, Recording, joined
+from rlfb.data.guarded import read_json, reading
 
 METADATA, HDF5 = "metadata.json", "main_data.hdf5"
 WRITTEN_AS = "0.5.0"
@@ -103,7 +104,8 @@ def _stored_episodes(folder: Path, kind: str, count: int) -> Iterator[Callable[.
 
 
 def read(folder: Path, n_episodes: int | None, with_actions: bool) -> Recording:
-    metadata = json.loads((folder / METADATA).read_bytes())
+    with reading(folder / METADATA):
+        metadata = read_json(folder / METADATA)
     shapes, actions = _shapes(json.loads(metadata["observation_space"])), json.loads(metadata["action_space"])
     if with_actions and "subspaces" in actions:
         raise ValueError(f"its actions are a {actions['type']}, and only arrays can be read")

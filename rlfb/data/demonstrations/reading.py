@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from rlfb.data.demonstrations.recording import Recording
 from rlfb.data.demonstrations.units import ActionScale, fit_actions, fit_observations
+from rlfb.data.guarded import check_size, reading
 from rlfb.data.spaces import leaves
 from rlfb.data.transitions import Transitions
 from rlfb.errors import RlfbError
@@ -77,6 +78,7 @@ def _read(path: Path, n_episodes: int | None, with_actions: bool) -> Recording:
             return imitation.read_dataset(files, n_episodes)
         if not (path := path / "expert_data.pkl").is_file():
             raise ValueError(f"it is not {FORMATS}")
+    check_size(path, None)
     with path.open("rb") as file:
         start = file.read(2)
     if start == b"PK":
@@ -119,7 +121,7 @@ def read_demonstrations(
     """
     if not (path := Path(path)).exists():
         raise RlfbError(f"The demonstrations {path} do not exist.")
-    try:
+    with reading(f"the demonstrations {path}"):
         recording = _read(path, n_episodes, action_space is not None)
         if not recording.lengths.sum():
             raise ValueError("it has no steps")
@@ -137,9 +139,4 @@ def read_demonstrations(
             recording.actions = fit_actions(recording.actions, action_space, recording.action_bounds, action_scale)
         if recording.flags_time_limits:
             recording.terminated = _real_terminations(recording, time_limit or math.inf)
-    except RlfbError:
-        raise
-    except Exception as error:  # the readers of four formats raise nearly anything on a damaged file
-        cause = error if type(error) is ValueError else f"it is damaged, cut short or unsafe ({error!r})"
-        raise RlfbError(f"Cannot use the demonstrations {path}: {cause}.") from error
     return Demonstrations(recording, path)

@@ -1,30 +1,27 @@
 """Reading the authors' data folder. Nothing in it is unpickled."""
 
-import json
 import zipfile
 from pathlib import Path
 
 import numpy as np
 
+from rlfb.data.guarded import MAX_BYTES, check_size, read_json, reading
 from rlfb.envs.tiles.boards import CONTROL, FEWEST_RED, HUMAN_MADE, SIDE, BoardSets, Prior, TestSet, count, to_masks
 from rlfb.errors import ConfigError
 
-MAX_BYTES = 2**26
 PRIOR, COUNTS, ANNOTATED = "gsp_4x4_full.npy", "gsp_4x4_full_probs.npy", "500_gsp_samples.npy"
 PROGRAMS, DESCRIPTIONS = "program_embeddings.npz", "human_descriptions.json"
 
 
 def check_file(path: Path) -> None:
-    if not path.is_file():
-        raise ConfigError(f"{path} is missing.")
-    if path.stat().st_size > MAX_BYTES:
-        raise ConfigError(f"{path} is over the limit of 64 MiB.")
+    with reading(path, ConfigError):
+        check_size(path)
 
 
 def read_array(path: Path, shape: tuple[int | None, ...], key: str | None = None) -> np.ndarray:
     """Finite numbers from a .npy file, or with a `key`, a .npz. None in `shape` is any size but 0."""
     check_file(path)
-    try:
+    with reading(f"{path} as NumPy's plain numbers", ConfigError):
         if key is None:
             with path.open("rb") as file:
                 array = np.lib.format.read_array(file)
@@ -33,8 +30,6 @@ def read_array(path: Path, shape: tuple[int | None, ...], key: str | None = None
                 if archive.getinfo(member.name).file_size > MAX_BYTES:
                     raise ValueError("unpacked, it is over the limit of 64 MiB")
                 array = np.lib.format.read_array(member)
-    except Exception as error:  # a damaged header or archive can raise nearly anything
-        raise ConfigError(f"Cannot read {path} as NumPy's plain numbers: {error}") from error
     if array.ndim != len(shape) or not array.size or any(n not in (None, m) for n, m in zip(shape, array.shape)):  # noqa: B905
         raise ConfigError(f"{path} has the shape {array.shape}, but should have {str(shape).replace('None', 'n')}.")
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
@@ -79,11 +74,8 @@ def read_sets(folder: Path) -> BoardSets:
 
 
 def read_descriptions(path: Path, n_boards: int) -> list[list[str]]:
-    check_file(path)
-    try:
-        lists = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"Cannot read {path} as JSON: {error}") from error
+    with reading(path, ConfigError):
+        lists = read_json(path)
     if not isinstance(lists, list) or len(lists) != n_boards:
         raise ConfigError(f"{path} should be a list with an entry for each of the {n_boards} boards of {ANNOTATED}.")
     is_good = [isinstance(texts, list) and texts and all(isinstance(text, str) for text in texts) for texts in lists]

@@ -1,15 +1,15 @@
 """OpenAI's `.model` and `.weights` files, read without running any code from them."""
 
-import json
 import pickle
 from pathlib import Path
 
 import torch
-from pydantic import ValidationError
 from torch import Tensor
 
 from rlfb.data.files import replacing
+from rlfb.data.guarded import check_size, read_json, reading
 from rlfb.data.pickles import load_plain
+from rlfb.data.weights import read_torch_file
 from rlfb.errors import RlfbError
 from rlfb.policies.vpt.network import VPT, Architecture
 
@@ -29,34 +29,25 @@ def _locate(name: str | Path, shipped_suffix: str) -> Path:
 def read_architecture(model: str | Path) -> Architecture:
     """Read a `.model` pickle, or a `.json` file of the same layout."""
     path = _locate(model, ".json")
-    if path.stat().st_size > MAX_MODEL_BYTES:
-        raise RlfbError(f"{path} is over 1 MiB, so it is not a VPT .model file. Is it the .weights file?")
-    try:
-        is_json = path.suffix.lower() == ".json"
+    with reading(f"{path} as a VPT .model file"):
+        check_size(path, MAX_MODEL_BYTES)
         # Entries that nobody reads may hold objects of OpenAI's libraries.
-        content = json.loads(path.read_bytes()) if is_json else load_plain(path, skip_objects=True)
+        content = read_json(path) if path.suffix.lower() == ".json" else load_plain(path, skip_objects=True)
         arguments = content["model"]["args"]
         return Architecture.model_validate(arguments["net"]["args"] | arguments["pi_head_opts"])
-    except ValidationError as error:
-        faults = "; ".join(": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
-        raise RlfbError(f"{path} describes a network that rlfb cannot build. {faults}") from error
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        raise RlfbError(f"{path} is not a VPT .model file: {type(error).__name__}: {error}") from error
 
 
 def read_weights(weights: str | Path, architecture: Architecture) -> dict[str, Tensor]:
     """The file's tensors as float32, checked against the architecture. The value head may be missing."""
     path = _locate(weights, ".weights")
-    try:
-        state = {key: value.float() for key, value in torch.load(path, "cpu", weights_only=True).items()}
-    except Exception as error:  # as above; torch's own message would advise loading it unsafely
-        raise RlfbError(f"{path} is not a VPT .weights file: it is damaged, or holds more than tensors.") from error
+    with reading(f"{path} as a VPT .weights file"):
+        state = {key: value.float() for key, value in read_torch_file(path).items()}
     with torch.device("meta"):
         expected = VPT(architecture).state_dict()
     faults = [f"{key} is missing" for key in expected if key not in state and not key.startswith("value_head.")]
     for key, value in state.items():
         if key not in expected:
-            faults += [f"{key} has no place"] * str(key).startswith(TRUNK)
+            faults += [f"{key} has no place"] * key.startswith(TRUNK)
         elif value.shape != expected[key].shape:
             faults.append(f"{key} is {list(value.shape)}, not {list(expected[key].shape)}")
         elif not value.isfinite().all():

@@ -1,6 +1,5 @@
 """Reward models from files: rlfb's own, and those of the navigation study's authors."""
 
-import zipfile
 from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,14 +12,15 @@ from gymnasium.spaces import Box, Space
 from rlfb import registry
 from rlfb.data import spaces, study
 from rlfb.data.files import load_tree
+from rlfb.data.guarded import check_size, reading
 from rlfb.data.transitions import EXTRA, obs_columns
+from rlfb.data.weights import SizedFor, check_finite, read_torch_file
 from rlfb.errors import RlfbError
 from rlfb.policies.vpt.layers import ImageEncoder
 from rlfb.protocols import FEATURES
 from rlfb.rewards.preference.model import FILE_NAME, FORMAT_VERSION, RewardModel
 
 FRAMES_PER_PASS = 256
-MAX_STUDY_MODEL_BYTES = 2**26
 _STUDY_LAYERS = "linear_relu_stack."
 
 
@@ -36,14 +36,15 @@ class StoredReward:
     """A saved reward model, on the CPU until it is moved."""
 
     def __init__(self, tree: dict[str, Any], path: Path) -> None:
-        self.model, self.path = RewardModel(tree["spec"]), path
-        self.model.load_state_dict(tree["weights"])
-        if not all(tensor.isfinite().all() for tensor in tree["weights"].values()):
-            raise ValueError("its weights have NaN or infinity in them")
-        self.observation_space, self.action_space = self.model.observation_space, self.model.action_space
-        self.encoder = ImageEncoder(**tree["spec"]["encoder"]) if tree["encoder"] else None
+        spec, weights, encoder = tree["spec"], tree["weights"], tree["encoder"] or {}
+        with SizedFor(weights | encoder):
+            self.model, self.encoder = RewardModel(spec), ImageEncoder(**spec["encoder"]) if encoder else None
+        check_finite(weights | encoder)
+        self.model.load_state_dict(weights)
         if self.encoder:
-            self.encoder.load_state_dict(tree["encoder"])
+            self.encoder.load_state_dict(encoder)
+        self.path = path
+        self.observation_space, self.action_space = self.model.observation_space, self.model.action_space
 
     def to(self, device: str) -> "StoredReward":
         self.model, self.encoder = self.model.to(device), self.encoder and self.encoder.to(device)
@@ -94,16 +95,10 @@ def _layout(space: Space) -> dict[str, Any]:
 
 def _read_study_model(path: Path) -> dict[str, Any]:
     """A state dict as `torch.save` writes it, as the content of one of rlfb's files."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            is_small = sum(member.file_size for member in archive.infolist()) <= MAX_STUDY_MODEL_BYTES
-        state = torch.load(path, "cpu", weights_only=True) if is_small else None
-    except Exception as error:  # torch's own message would advise loading it unsafely
-        raise RlfbError(f"Cannot read the reward model {path}: it is damaged, or holds more than tensors.") from error
-    if not isinstance(state, dict) or not state or not all(str(key).startswith(_STUDY_LAYERS) for key in state):
-        raise RlfbError(
-            f"{path} is not a reward model: rlfb reads its own, and the navigation study's of up to 64 MiB."
-        )
+    check_size(path)
+    state = read_torch_file(path)
+    if not state or not all(key.startswith(_STUDY_LAYERS) for key in state):
+        raise RlfbError(f"{path} is not a reward model: rlfb reads its own, and the navigation study's.")
     sizes = [len(tensor) for key, tensor in state.items() if key.endswith(".bias")]
     net = {"net": "dropout_mlp", "net_kwargs": {}, "inputs": ["obs", "action"], "hidden_sizes": sizes[:-1]}
     weights = {key.replace(_STUDY_LAYERS, "net.members.0."): tensor for key, tensor in state.items()}
@@ -123,9 +118,6 @@ def load_reward_model(path: str | Path) -> StoredReward:
     with path.open("rb") as file:
         is_zip = file.read(4) == b"PK\3\4"
     registry.load_plugins()
-    try:
+    with reading(f"the reward model {path}"), torch.random.fork_rng(devices=[]):
         tree = _read_study_model(path) if is_zip else load_tree(path, "reward model", FORMAT_VERSION)
-        with torch.random.fork_rng(devices=[]):
-            return StoredReward(tree, path)
-    except (KeyError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        raise RlfbError(f"The reward model {path} is damaged: {error}") from error
+        return StoredReward(tree, path)
