@@ -1,21 +1,21 @@
 """A run folder's config: whether to trust it, and what a resume may change in it."""
 
-import hashlib
-import json
-import os
+import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import Override
-from platformdirs import user_state_path
-from pydantic import ValidationError
 
 from rlfb import registry
 from rlfb.config.schema import GROUPS
 from rlfb.config.validate import Checked, validate
+from rlfb.data.files import leads_out
+from rlfb.data.guarded import reading
 from rlfb.data.nested import flatten, merged, unflatten
+from rlfb.data.text import printable
+from rlfb.data.trust import is_trusted, remember
 from rlfb.errors import ConfigError, RlfbError
 
 RESUME_MAY_CHANGE = (
@@ -42,9 +42,11 @@ FILE_PLACES = (
 """A fixed reward model or the demonstrations may have moved; their reader checks that they are the same."""
 
 
-def _mark(key: str, value: Any) -> Path:
-    folder = Path(os.environ.get("RLFB_STATE_DIR") or user_state_path("rlfb")) / "trusted"
-    return folder / hashlib.sha256(json.dumps([key, value], sort_keys=True).encode()).hexdigest()
+def _may_name_something(value: Any) -> bool:
+    """Whether it holds text that could be a path, an address or a `module:name`, rather than a plain word."""
+    if isinstance(value, Mapping | list):
+        return any(map(_may_name_something, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, str | bytes) and not re.fullmatch(r"[\w-]*", str(value))
 
 
 def _sensitive_in(kind: str, name: str, values: Mapping[str, Any], at: str) -> dict[str, Any]:
@@ -60,6 +62,8 @@ def _sensitive_in(kind: str, name: str, values: Mapping[str, Any], at: str) -> d
 def _sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values that make rlfb import code, or send data elsewhere."""
     found = {"plugins": values.get("plugins"), "wandb.entity": values.get("wandb", {}).get("entity")}
+    if _may_name_something(kwargs := values["env"].get("kwargs")):  # what an env does with them is up to it
+        found["env.kwargs"] = kwargs
     for group in GROUPS:
         found |= _sensitive_in(group, values[group]["name"], values[group], group)
     return {key: value for key, value in found.items() if value}
@@ -68,28 +72,42 @@ def _sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
 def remember_as_trusted(values: Mapping[str, Any]) -> None:
     """What a user has run themselves needs no permission when their run is opened later."""
     for key, value in _sensitive(values).items():
-        with suppress(OSError):  # with a read-only home, they will be asked for --trust instead
-            _mark(key, value).parent.mkdir(parents=True, exist_ok=True)
-            _mark(key, value).touch()
+        remember(key, value)
+
+
+def _refuse_links(folder: Path) -> None:
+    """Training writes and deletes in the folder and those in it, and uploads from them. W&B's own links lie deeper."""
+    for path in chain(folder.glob("*"), folder.glob("*/*")):
+        if leads_out(path, folder):
+            raise RlfbError(
+                printable(f"{path} is a link to {path.readlink()}, outside the run folder. ")
+                + "If training may write there, add trust=true."
+            )
 
 
 def open_stored(
     values: Mapping[str, Any], folder: Path, trust: bool, typed: Sequence[str] = (), for_training: bool = True
 ) -> Checked:
     """Validate a stored config, after making sure that it imports nothing the user has not asked for."""
+    path = folder / "config.yaml"
+    if for_training and not trust:
+        _refuse_links(folder)
     for _ in ("before plugins are loaded", "and with the components that they register"):
-        try:
-            foreign = {k: v for k, v in _sensitive(values).items() if k not in typed and not _mark(k, v).exists()}
-        except (KeyError, TypeError, AttributeError, ValidationError) as error:
-            raise RlfbError(f"The config in {folder} is damaged: {error}") from error
+        with reading(path):
+            foreign = {k: v for k, v in _sensitive(values).items() if k not in typed and not is_trusted(k, v)}
+            plugins = [str(plugin) for plugin in values.get("plugins") or ()]
         if foreign and not trust:
-            listed = ", ".join(f"{key}={value}" for key, value in foreign.items())
+            listed = printable(", ".join(f"{key}={value}" for key, value in foreign.items()))
             raise RlfbError(
                 f"{folder} was not started by you here, and its config imports code or sends data: {listed}. "
                 "If you trust it, add --trust (trust=true with resume=)."
             )
-        registry.load_plugins(map(str, values.get("plugins") or ()))
-    return validate(values, for_training)
+        registry.load_plugins(plugins)
+    try:
+        return validate(values, for_training)
+    except ConfigError as error:
+        told = [p if any(key in p for key in typed) else f"In {path}: {p}" for p in map(str, error.args)]
+        raise ConfigError(*told) from error
 
 
 def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Override]) -> Checked:
@@ -113,7 +131,9 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
         raise ConfigError(*problems)
     checked = open_stored(values, folder, trust, list(typed))
     after = flatten(checked.config.model_dump())
-    lowered = [key for key in changed if key.endswith(("total_timesteps", ".n_queries")) and after[key] < before[key]]
+    with reading(folder / "config.yaml"):
+        budgets = [key for key in changed if key.endswith(("total_timesteps", ".n_queries"))]
+        lowered = [key for key in budgets if after[key] < float(before[key])]
     if lowered:
         raise ConfigError(*(f"{key} can only grow on resume, but the run has {key}={before[key]}." for key in lowered))
     return checked
