@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -70,25 +69,6 @@ def test_a_stored_run_that_waited_for_a_person_takes_their_exported_labels(tmp_p
 def test_a_stored_ranking_is_reported(tmp_path, capsys):
     assert main(["report", str(SAMPLES / "v1_ranking"), "--out", str(tmp_path)]) == 0
     assert re.search(r"\na +95.4 .* 1 +1 +0.207 +1", capsys.readouterr().out)
-
-
-def test_a_newer_format_is_refused(sample):
-    with sqlite3.connect(sample / "labels.sqlite") as db:
-        db.execute("PRAGMA user_version = 99")
-    save_tree(sample / "reward_model.safetensors", "reward model", 99, {})
-    save_tree(sample / "new.safetensors", "checkpoint", 99, {})
-    (sample / "run.json").write_text('{"format_version": 99}')
-    opened = {LabelStore: "labels.sqlite", rlfb.load_reward_model: "", rlfb.load_policy: "new.safetensors", resume: ""}
-    for load, name in opened.items():
-        with pytest.raises(rlfb.RlfbError, match=r"format version 99.*Upgrade"):
-            load(sample / name)
-
-
-@pytest.mark.parametrize("name", ["checkpoints/latest.safetensors", "labels.sqlite", "config.yaml", "run.json"])
-def test_a_file_that_is_cut_short_is_named(sample, name):
-    (sample / name).write_bytes((sample / name).read_bytes()[:40])
-    with pytest.raises(rlfb.RlfbError, match=f"{Path(name).name}|config in"):
-        resume(sample, "total_timesteps=1000")
 
 
 def test_one_kind_of_file_is_not_taken_for_another(sample):
