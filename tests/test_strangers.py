@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 import yaml
 from helpers import resume
-from stored_files import SAMPLES
+from stored_files import SAMPLES, replace_in
 
 import rlfb
 from rlfb import registry
@@ -85,6 +85,12 @@ def test_plain_arguments_and_those_that_the_user_has_run_need_none(run):
     remember_as_trusted(values := merged(stored, {"env": {"kwargs": {"render_mode": "not/plain"}}}))
     with pytest.warns(UserWarning, match="not/plain"):
         open_stored(values, run, False)
+
+
+def test_typing_other_arguments_does_not_vouch_for_the_stored_ones(run):
+    replace_in(run / "config.yaml", "  kwargs: {}", "  kwargs: {log: ../outside}")
+    with pytest.raises(rlfb.RlfbError, match="trust=true"):
+        resume(run, f"{MORE} env.kwargs={{}}")
 
 
 def test_a_wandb_report_goes_only_to_an_entity_that_the_user_has_chosen(run):

@@ -129,7 +129,8 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
     ]
     if problems:
         raise ConfigError(*problems)
-    checked = open_stored(values, folder, trust, list(typed))
+    # A typed dict is merged into the stored one, so it does not make that the user's own.
+    checked = open_stored(values, folder, trust, [key for key in typed if not isinstance(typed[key], Mapping)])
     after = flatten(checked.config.model_dump())
     with reading(folder / "config.yaml"):
         budgets = [key for key in changed if key.endswith(("total_timesteps", ".n_queries"))]

@@ -25,6 +25,8 @@ def _cause(error: Exception) -> str:
             return "; ".join(f"{dotted(*fault['loc'])}: {fault['msg']}" for fault in error.errors()[:3])
         case FileNotFoundError():
             return f"{Path(error.filename).name if error.filename else 'it'} is missing"
+        case MemoryError():
+            return "it needs more memory than there is"
         case RecursionError():
             return "it is nested too deeply"
         case json.JSONDecodeError():
