@@ -71,11 +71,12 @@ class Feed:
 
     def _count_episodes(self, batch: Transitions, named: dict[str, np.ndarray]) -> None:
         n_envs, start = self.history.n_envs, 0
-        totals = np.array([self._running[name] if name in self._running else np.zeros(n_envs) for name in named])
+        zeros = np.zeros(n_envs)
+        totals = np.array([self._running.get(name, zeros) for name in named])
         values = np.array(list(named.values()), float).reshape(len(named), -1, n_envs)
         done, terminated = batch.done.reshape(-1, n_envs), batch.terminated.reshape(-1, n_envs)
         totals *= ~batch.first[:n_envs]
-        for t in done.any(1).nonzero()[0].tolist():
+        for t in np.flatnonzero(done.any(1)).tolist():
             totals += values[:, start : t + 1].sum(1)
             ended, start = totals[:, done[t]], t + 1
             if self._held_until:  # as in evaluation; the last row is the length

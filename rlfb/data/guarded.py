@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 import yaml
 from pydantic import ValidationError
 
@@ -85,9 +85,10 @@ def check_yaml(data: bytes, most_repeated: int = 0) -> None:
 def read_text(path: Path) -> str:
     """In whichever encoding a person's editor or spreadsheet has saved it."""
     check_size(path)
-    if (text := charset_normalizer.from_path(path).best()) is None:
+    data = path.read_bytes()
+    if not (encoding := chardet.detect(data, max_bytes=MAX_BYTES)["encoding"]):
         raise ValueError("it is not text")
-    return str(text)
+    return data.decode(encoding)
 
 
 def holds_record(line: str) -> bool:

@@ -108,8 +108,9 @@ class SpreadEnvs(Envs):
         raise RlfbError("Training's envs are not filmed.")
 
     def close(self) -> None:
-        for part in (*self._workers, self._own):
-            part.close()
+        for worker in self._workers:
+            worker.close()
+        self._own.close()
 
 
 def _joined(parts: Any, order: np.ndarray) -> Any:

@@ -81,7 +81,7 @@ def _sharing_memory(calls: list[Call], outputs: list[Tensor]) -> list[Call]:
     def at_new_place(tensor: Tensor) -> Tensor:
         if (storage := moved.get(place(tensor))) is None:
             return tensor
-        return tensor.new_empty(0).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())  # type: ignore[call-overload]
+        return tensor.new_empty(0).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
 
     def give_up(spots: set[int]) -> None:
         for storage in (moved[spot] for spot in spots):

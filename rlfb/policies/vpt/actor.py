@@ -1,6 +1,7 @@
 """VPT as a policy: a trunk whose output is cached while it is frozen, the heads, and a head for `ESC`."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from rlfb.policies.vpt.network import VPT, ActionHead, Architecture
 HEADS = ("net.lastlayer", "net.final_ln", "pi_head", "esc_head", "value_head")
 """Everything after the trunk."""
 ENCODER, TRANSFORMER = "net.img_process", "net.recurrent_layer"
+LEAST_MIXED_WIDTH = 1024
+"""On CUDA, a frozen image encoder of VPT-1x's size or more runs in half precision. A small one would gain nothing."""
 _BUTTONS = "pi_head.buttons.linear_layer."
 _NEVER = -1e4
 _UNTRAINED_ESC_CHANCE = 1e-4
@@ -76,7 +79,10 @@ class VPTActor(ActorCritic):
 
     def encode(self, obs: Any, first: Tensor, state: State) -> Encoded:
         frames = obs["pov"].permute(0, 2, 3, 1)
-        return self._attend(self.net.img_process(frames), first, state)
+        is_mixed = frames.is_cuda and self._replays_features and self.feature_size >= LEAST_MIXED_WIDTH
+        with torch.autocast("cuda", torch.float16) if is_mixed else nullcontext():
+            features = self.net.img_process(frames)
+        return self._attend(features.float(), first, state)
 
     def _attend(self, features: Tensor, first: Tensor, state: State) -> Encoded:
         memory = None if state is None else Memory(*state)
