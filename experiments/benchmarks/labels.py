@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import hashlib
 import io
+import itertools
 import json
 import shutil
 import tempfile
@@ -26,18 +27,21 @@ SMALL_SAC = (
     "algo.batch_size=128 algo.learning_rate=3e-3 algo.lr_schedule=linear algo.gamma=0.98 algo.tau=0.02"
 )
 """The agent of every method in `TASKS`."""
+SHORT = "reward.window=2000 reward.fragment_length=25"
+"""The clips of every method there."""
 TUNED = (
-    "reward.net=standard reward.hidden_sizes=[64,64] reward.normalize=true reward.learning_rate=3e-3 "
-    "reward.n_rounds=20 reward.first_round_step=1500 reward.last_round_at=0.4"
+    "reward.net=standard reward.hidden_sizes=[256,256] reward.normalize=true reward.learning_rate=1e-3 "
+    "reward.stop_accuracy=null reward.epochs=20 reward.n_rounds=20 reward.initial_fraction=0.2 "
+    "reward.first_round_step=1000 reward.last_round_at=0.6"
 )
 """What was best for PEBBLE at this scale, on the tuning seeds. Its published values learn little in so few steps."""
 METHODS = {
     "true reward": "reward=env",
-    "default": "reward=preference",
-    "pebble": f"hyperparams=pebble {TUNED} reward.fragment_length=25",
-    "qpa": f"hyperparams=qpa {TUNED} reward.fragment_length=25 reward.window=2000 algo.recent_steps=2000",
-    "rune": f"hyperparams=rune {TUNED} reward.fragment_length=25 reward.uncertainty_decay=4e-4",
-    "surf": f"hyperparams=surf {TUNED} reward.fragment_length=31 reward.teacher_kwargs.unseen_ends=3 reward.epochs=20",
+    "default": f"reward=preference {SHORT}",
+    "pebble": f"hyperparams=pebble {TUNED} {SHORT}",
+    "qpa": f"hyperparams=qpa {TUNED} {SHORT} algo.recent_steps=2000",
+    "rune": f"hyperparams=rune {TUNED} {SHORT} reward.uncertainty_decay=4e-4",
+    "surf": f"hyperparams=surf {TUNED} {SHORT} reward.fragment_length=31 reward.teacher_kwargs.unseen_ends=3",
 }
 
 
@@ -47,21 +51,23 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "Pendulum": Task("env=gym env.id=Pendulum-v1 total_timesteps=12000 algo.ent_coef=auto_0.2 eval.n_episodes=20", 10),
+    "Pendulum": Task("env=gym env.id=Pendulum-v1 total_timesteps=12000 algo.ent_coef=auto_0.2 eval.n_episodes=20", 6),
     "Reacher": Task(
         "env=gym env.id=Reacher-v5 total_timesteps=8000 algo.ent_coef=auto_0.05 algo.normalize_observations=true "
         "eval.n_episodes=20",
-        10,
+        20,
     ),
     "cheetah-run": Task(
         "env=dmc env.id=cheetah-run env.action_repeat=4 env.max_episode_steps=100 total_timesteps=12000 "
         "algo.ent_coef=auto_0.2 algo.normalize_observations=true algo.n_steps=3 eval.n_episodes=5",
-        20,
+        10,
     ),
 }
-MORE_LABELS = 40
+MORE_LABELS, MANY_LABELS = 40, 150
 PREFPPO = (
-    f"env=gym env.id=Pendulum-v1 hyperparams=prefppo {TUNED} reward.first_round_step=8000 reward.fragment_length=25 "
+    "env=gym env.id=Pendulum-v1 hyperparams=prefppo reward.net=standard reward.hidden_sizes=[64,64] "
+    "reward.normalize=true reward.learning_rate=3e-3 reward.n_rounds=20 reward.last_round_at=0.4 "
+    "reward.first_round_step=8000 reward.fragment_length=25 "
     "reward.n_queries=200 total_timesteps=150000 n_envs=8 algo.net_arch=[64,64] algo.n_steps=128 algo.batch_size=256 "
     "algo.n_epochs=10 algo.learning_rate=2e-3 algo.lr_schedule=linear algo.gamma=0.95 algo.clip_range=0.2 "
     "algo.ent_coef=0.02 eval.n_episodes=20"
@@ -115,8 +121,8 @@ def prefppo(runs: Runs) -> Iterator[Row]:
 
 
 def mistakes(runs: Runs) -> Iterator[Row]:
-    for name in TASKS:
-        overrides = scaled(name, "default", MORE_LABELS)
+    for n_labels, task in itertools.product((MANY_LABELS, MORE_LABELS), TASKS):
+        name, overrides = f"{task}, {n_labels} labels", scaled(task, "default", n_labels)
         start, oracle = runs.scores(overrides, "initial"), runs.scores(overrides)
         mistaken = runs.scores(f"{overrides} reward.teacher=mistake")
         kept = (iqm(mistaken) - iqm(start)) / (iqm(oracle) - iqm(start))
@@ -141,6 +147,11 @@ def untuned(runs: Runs, envs: tuple[str, ...] = ("CartPole-v1", "Acrobot-v1")) -
             yield [f"{env}, reward={reward}", *shown(runs.scores(f"env=gym env.id={env} reward={reward}"))]
 
 
+def harder(runs: Runs) -> Iterator[Row]:
+    """The default under PPO was chosen on these."""
+    return untuned(runs, ("LunarLander-v3", "Hopper-v5 algo=ppo total_timesteps=250000"))
+
+
 def image(runs: Runs) -> Iterator[Row]:
     return untuned(runs, ("reach:Reach-v0",))
 
@@ -151,7 +162,10 @@ def findcave(runs: Runs) -> Iterator[Row]:
         yield [f"100 labels, {metric}", *shown(runs.scores(overrides, metric=metric))]
 
 
-PARTS = {f.__name__: f for f in (half, published, prefppo, mistakes, teachers, pendulum, untuned, image, findcave)}
+PARTS = {
+    part.__name__: part
+    for part in (half, published, prefppo, mistakes, teachers, pendulum, untuned, harder, image, findcave)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -17,9 +17,12 @@
 - when: {algo: ppo, actions: continuous, reward: env}
   reward: {normalize: true}
 
-# Few labels allow many rewards. So each round fits many small nets afresh, each to the simplest reward that it can
-# find, and asks where they disagree.
 - when: {reward: preference, observations: vector}
+  reward: {loss: lapse}
+
+# Few labels allow many rewards. So each round fits many small nets afresh, each to the simplest reward that it can
+# find, and asks where they disagree. PPO learned less from that reward on Hopper and LunarLander.
+- when: {reward: preference, observations: vector, algo: [sac, td3, dqn]}
   reward:
     n_rounds: 20
     initial_fraction: 0.2
@@ -31,7 +34,6 @@
     ensemble_size: 8
     hidden_sizes: [32]
     squash: false
-    loss: lapse
     sparsity: 3.0
     refit: true
     epochs: 12
