@@ -3,8 +3,10 @@
 import json
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 from typing import get_args
 
+import bare
 import numpy as np
 import psutil
 import pytest
@@ -14,7 +16,6 @@ from rlfb import registry
 from rlfb.envs.dmlab.published import ACTION_SETS, SCENARIOS, ActionSet
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.protocols import CAMERA, EPISODES_PER_SEED, FIRST_TRAINING_SEED, POSITION, TRUE_REWARD
-from rlfb.training.launch import resolve
 
 PYTHON = Path(__file__).with_name("stand_in") / "lab" / "python"
 ROW, FORWARD = np.arange(1), np.zeros(1, int)
@@ -168,7 +169,12 @@ def test_an_engine_that_keeps_dying_is_reported_with_its_last_words(lab):
 )
 def test_what_the_engine_lacks_is_found_before_the_run(lab, overrides, message):
     with pytest.raises(ConfigError, match=message):
-        resolve(["env=dmlab", f"env.python={PYTHON}", overrides])
+        bare.checked(f"env=dmlab env.python={PYTHON} {overrides}")
+
+
+def test_windows_is_refused_before_anything_starts(monkeypatch):
+    monkeypatch.setattr("rlfb.envs.hosted.settings.sys", SimpleNamespace(platform="win32"))
+    assert ["Use WSL" in problem for problem in settings().mismatches(None, "env")] == [True]
 
 
 @pytest.mark.parametrize(

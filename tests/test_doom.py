@@ -12,7 +12,7 @@ from helpers import metrics, train, wait_until
 
 import rlfb
 from rlfb import registry
-from rlfb.envs.doom import engine
+from rlfb.envs.doom import engine, watchdog
 from rlfb.training.launch import resolve
 
 vizdoom = pytest.importorskip("vizdoom")
@@ -28,7 +28,11 @@ def engines(pid=None):
 
 
 def game_of(envs):
-    return envs.envs[0].unwrapped._game
+    return envs.envs[0].unwrapped._engine._game
+
+
+def shared_memory(instance_id):
+    return list(Path("/dev/shm").glob(f"ViZDoom*{instance_id}"))
 
 
 def heading(envs):
@@ -84,35 +88,64 @@ def test_an_engine_that_dies_is_restarted_and_one_that_keeps_dying_is_reported(m
         engines()[0].kill()
         assert envs.step(ROW, np.array([FORWARD])).truncated and envs.lost(ROW)
         assert np.array_equal(envs.reset(ROW, np.array([3])), first)
-        assert (envs.lost(ROW), envs.faults()) == (False, {"crashes": 1})
+        envs.step(ROW, np.array([FORWARD]))
+        assert (envs.lost(ROW), envs.faults()) == (False, {"hangs": 0, "crashes": 1})
 
-        def fail():
+        def fail(self):
             raise vizdoom.ViZDoomErrorException("out of memory")
 
-        monkeypatch.setattr(engine, "start", fail)
+        monkeypatch.setattr(engine.Engine, "_start", fail)
         engines()[0].kill()
         with pytest.raises(rlfb.RlfbError, match="4 times in a row: out of memory"):
             envs.reset(ROW, np.array([3]))
     assert not engines()
 
 
-def test_engines_outlast_ctrl_c_but_not_a_killed_run(tmp_path):
+def test_an_engine_that_hangs_is_killed_in_a_step_and_at_the_end(monkeypatch):
+    monkeypatch.setattr(watchdog, "SECONDS_BETWEEN_LOOKS", 0.02)
+    with maze(step_timeout=0.1) as envs:
+        first = envs.reset(ROW, np.array([3]))
+        shared = shared_memory(game_of(envs).get_instance_id())
+        engines()[0].suspend()
+        step = envs.step(ROW, np.array([FORWARD]))
+        assert step.truncated and envs.lost(ROW) and np.array_equal(step.obs, first) and not engines()
+        assert np.array_equal(envs.reset(ROW, np.array([3])), first) and envs.faults() == {"hangs": 1, "crashes": 0}
+        shared += shared_memory(game_of(envs).get_instance_id())
+        engines()[0].suspend()
+    assert not engines() and len(shared) == 6 and not any(path.exists() for path in shared)
+
+
+def test_each_call_has_its_own_time_limit(monkeypatch):
+    monkeypatch.setattr(watchdog, "SECONDS_BETWEEN_LOOKS", 0.001)
+    released = []
+    dog = watchdog.Watchdog(lambda: released.append(True))
+    dog.call = patient = watchdog.Call(100)
+    wait_until(lambda: patient.seconds_left < 99.99)
+    assert not released
+    dog.call = watchdog.Call(0.01)
+    assert wait_until(lambda: released) and dog.call.is_overdue and not patient.is_overdue
+    dog.end()
+
+
+def test_engines_outlast_ctrl_c_and_sigterm_but_not_a_killed_run(tmp_path):
     script = """if True:
         import signal, sys
         from rlfb.envs.doom import engine
         signal.signal(signal.SIGINT, lambda *_: None)
-        game = engine.start()
-        print(game.get_instance_id(), flush=True)
-        input()
-        print(game.make_action([0, 0, 0, 0], 10), flush=True)
-        input()
+        with engine.Engine().playing(600) as game:
+            print(game.get_instance_id(), flush=True)
+            input()
+            print(game.make_action([0, 0, 0, 0], 10), flush=True)
+            input()
     """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment, **pipes) as run:
-        shared = list(Path("/dev/shm").glob(f"ViZDoom*{run.stdout.readline().strip()}"))
+        shared = shared_memory(run.stdout.readline().strip())
         children = psutil.Process(run.pid).children()
         os.killpg(run.pid, signal.SIGINT)
+        for child in children:
+            child.terminate()  # as a scheduler does
         print(file=run.stdin, flush=True)
         assert float(run.stdout.readline()) == pytest.approx(-0.001)
         run.kill()

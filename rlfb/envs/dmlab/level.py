@@ -1,7 +1,5 @@
 """One DeepMind Lab level, as a Gymnasium env."""
 
-import logging
-from collections import Counter
 from typing import Any
 
 import gymnasium
@@ -11,11 +9,9 @@ from gymnasium import spaces
 from rlfb.envs.dmlab.published import ACTION_SETS, FRAMES_PER_SECOND
 from rlfb.envs.dmlab.settings import DMLabSettings
 from rlfb.envs.dmlab.worker import FRAME_SHAPE
-from rlfb.envs.hosted.instance import Fault, Instance
-from rlfb.errors import RlfbError
+from rlfb.envs.hosted.faults import Fault, Restarts
+from rlfb.envs.hosted.instance import Instance
 from rlfb.protocols import FIRST_TRAINING_SEED
-
-log = logging.getLogger(__name__)
 
 
 class Level(gymnasium.Env):
@@ -32,8 +28,11 @@ class Level(gymnasium.Env):
         self.observation_space = spaces.Box(0, 255, FRAME_SHAPE, np.uint8)
         self.action_space = spaces.Discrete(len(self._actions))
         self._instance: Instance | None = None
-        self._has_begun = self.is_lost = False
-        self.faults, self._faults_in_a_row = Counter({"hangs": 0, "crashes": 0}), 0
+        self._has_begun = False
+        self.restarts = Restarts("A DeepMind Lab engine", settings.retries, self._explain)
+
+    def _explain(self, fault: Fault, count: int) -> str:
+        return self._settings.explain(fault, f"failed {count} times in a row in" if count > 1 else "failed in")
 
     def _ask(self, verb: str, arguments: dict[str, Any], timeout: float) -> None:
         self._instance = self._instance or self._settings.launch()
@@ -48,12 +47,7 @@ class Level(gymnasium.Env):
             return reply
         except Fault as fault:
             self.close()
-            self._faults_in_a_row += 1
-            if fault.kind == "unusable" or self._faults_in_a_row > self._settings.retries:
-                times = f"{self._faults_in_a_row} times in a row " * (self._faults_in_a_row > 1)
-                raise RlfbError(self._settings.explain(fault, f"failed {times}in")) from fault
-            self.faults[fault.kind] += 1
-            log.warning(f"A DeepMind Lab engine failed, and is restarted: {fault}")
+            self.restarts.failed(fault)
             return None
 
     def begin_reset(self, seed: int) -> None:
@@ -71,7 +65,7 @@ class Level(gymnasium.Env):
                 self.begin_reset(seed)
             reply = self._reply()
         self._look(reply)
-        self._frames_left, self.is_lost = (self._scenario.seconds or np.inf) * FRAMES_PER_SECOND, False
+        self._frames_left = (self._scenario.seconds or np.inf) * FRAMES_PER_SECOND
         return self._picture, {"position": self._position}
 
     def begin_step(self, action: int) -> None:
@@ -85,9 +79,8 @@ class Level(gymnasium.Env):
         if not self._has_begun:
             self.begin_step(action)
         if (reply := self._reply()) is None:
-            self.is_lost = True
             return self._picture, 0.0, False, True, {"position": self._position}
-        self._faults_in_a_row = 0
+        self.restarts.stepped()
         self._frames_left -= self._settings.frame_skip
         is_over = self._settings.end_on_respawn and reply.get("map_age", np.inf) < self._map_age
         if "position" in reply and not is_over:  # the next start is no part of this episode

@@ -9,7 +9,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from rlfb.envs.dmlab import worker
 from rlfb.envs.dmlab.published import FRAMES_PER_SECOND, SCENARIOS, ActionSet, Scenario, mixer_seed
-from rlfb.envs.hosted.instance import Fault, Instance
+from rlfb.envs.hosted.faults import Fault
+from rlfb.envs.hosted.instance import Instance
 from rlfb.envs.hosted.settings import HostedSettings, interpreter_problems
 from rlfb.envs.noisy_tv import TVSettings
 from rlfb.errors import suggest
@@ -87,7 +88,7 @@ class DMLabSettings(HostedSettings, TVSettings):
 
     def mismatches(self, task: Any, at: str) -> Iterator[str]:
         """Loads the level once, so that a missing engine, level or setting is found before the run begins."""
-        if self.python and (problems := list(interpreter_problems(self.python, HOW_TO_INSTALL))):
+        if problems := list(interpreter_problems(self.python or sys.executable, HOW_TO_INSTALL)):
             yield from problems
             return
         instance = self.launch()

@@ -1,7 +1,6 @@
 """`env=dmlab`."""
 
 import math
-from collections import Counter
 from typing import Any
 
 import gymnasium
@@ -11,15 +10,16 @@ from rlfb.data.spaces import Obs
 from rlfb.envs.dmlab.level import Level
 from rlfb.envs.dmlab.published import FRAMES_PER_SECOND
 from rlfb.envs.dmlab.settings import DMLabSettings
-from rlfb.envs.gym import GymEnvs, GymTask
+from rlfb.envs.gym import GymTask
+from rlfb.envs.hosted.batch import EngineEnvs
 from rlfb.envs.wrappers import Shrunk
 from rlfb.protocols import Step
 
 
-class Levels(GymEnvs):
+class Levels(EngineEnvs):
     """The engines work side by side."""
 
-    def _levels(self, rows: Any) -> list[Any]:
+    def _levels(self, rows: np.ndarray) -> list[Any]:
         return [self.envs[row].unwrapped for row in rows]
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Obs:
@@ -31,15 +31,6 @@ class Levels(GymEnvs):
         for level, action in zip(self._levels(rows), actions.tolist(), strict=True):
             level.begin_step(action)
         return super().step(rows, actions)
-
-    def lost(self, rows: np.ndarray) -> np.ndarray:
-        return np.array([level.is_lost for level in self._levels(rows)])
-
-    def faults(self) -> dict[str, int]:
-        total: Counter[str] = Counter()
-        for level in self._levels(range(len(self.envs))):
-            total.update(level.faults)
-        return dict(total)
 
 
 class DMLab(GymTask):

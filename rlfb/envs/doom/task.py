@@ -4,18 +4,19 @@ from importlib.util import find_spec
 from typing import Annotated, Any
 
 import gymnasium
-import numpy as np
 from gymnasium.wrappers import TimeLimit
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from rlfb.envs.doom.maze import TICS_PER_SECOND, Maze, Scenario, walls
-from rlfb.envs.gym import GymEnvs, GymTask
+from rlfb.envs.gym import GymTask
+from rlfb.envs.hosted.batch import EngineEnvs
+from rlfb.envs.hosted.settings import Patience
 from rlfb.envs.noisy_tv import TVSettings
 from rlfb.envs.wrappers import Shrunk
 from rlfb.errors import ConfigError
 
 
-class DoomSettings(TVSettings):
+class DoomSettings(Patience, TVSettings):
     scenario: Scenario
     frame_size: tuple[Annotated[int, Field(ge=8, le=120)], Annotated[int, Field(ge=8, le=160)]]
     frame_skip: PositiveInt
@@ -23,18 +24,9 @@ class DoomSettings(TVSettings):
     cell_size: PositiveFloat
 
 
-class DoomEnvs(GymEnvs):
-    def _maze(self, row: int) -> Any:
-        return self.envs[row].unwrapped
-
-    def lost(self, rows: np.ndarray) -> np.ndarray:
-        return np.array([self._maze(row).is_lost for row in rows])
-
+class DoomEnvs(EngineEnvs):
     def trace(self, row: int) -> dict[str, Any]:
         return {**(super().trace(row) or {}), "walls": walls()}
-
-    def faults(self) -> dict[str, int]:
-        return {"crashes": sum(self._maze(row).n_crashes for row in range(len(self.envs)))}
 
 
 class MyWayHome(GymTask):
@@ -51,5 +43,5 @@ class MyWayHome(GymTask):
 
     def _make_maze(self, render: bool) -> gymnasium.Env:
         settings = self._settings
-        env = TimeLimit(Maze(settings.scenario, settings.frame_skip), settings.max_episode_steps)
+        env = TimeLimit(Maze(settings.scenario, settings.frame_skip, settings), settings.max_episode_steps)
         return Shrunk(settings.with_tv(env), settings.frame_size)

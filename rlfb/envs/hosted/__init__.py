@@ -1,1 +1,1 @@
-"""Engines that run under another interpreter, each in a process that is watched and cleaned up."""
+"""Engines that are processes of their own, which rlfb watches, restarts and cleans up."""

@@ -17,19 +17,11 @@ from typing import Any
 import numpy as np
 import psutil
 
-from rlfb.data.text import printable
+from rlfb.envs.hosted.faults import Fault
 
 _HERE = Path(__file__).parent
 _SHARED_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 LOG_TAIL_BYTES = 300
-
-
-class Fault(Exception):
-    """`kind` is hangs, crashes or error_frames; or unusable, if the interpreter has no such env to begin with."""
-
-    def __init__(self, kind: str, cause: str) -> None:
-        super().__init__(" ".join(printable(cause).split()))
-        self.kind = kind
 
 
 def environment_for(python: str) -> dict[str, str]:
@@ -52,15 +44,7 @@ class Instance:
             descriptors = theirs.fileno(), memory.fileno()
             # In a session of its own, Ctrl-C passes it by.
             self._keeper = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    _HERE / "keeper.py",
-                    python,
-                    script,
-                    *map(str, descriptors),
-                    env_id,
-                ],
+                [sys.executable, "-P", _HERE / "keeper.py", python, script, *map(str, descriptors), env_id],
                 stdin=subprocess.PIPE,
                 stdout=self._log,
                 stderr=self._log,
@@ -78,7 +62,7 @@ class Instance:
         """Waits until the deadline."""
         try:
             if not self.connection.poll(max(self.deadline - time.monotonic(), 0)):
-                raise Fault("hangs", f"no answer in {self._timeout:g} seconds")
+                raise Fault.silence(self._timeout)
             reply = json.loads(self.connection.recv_bytes())
         except (EOFError, ConnectionError) as error:
             self._log.seek(max(self._log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES, 0))

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -19,14 +20,21 @@ def interpreter(name: str) -> str:
 
 
 def interpreter_problems(python: str, how_to_install: str) -> Iterator[str]:
-    if not (Path(python).is_file() and os.access(python, os.X_OK)):
+    if sys.platform == "win32":  # the worker inherits file descriptors
+        yield "rlfb cannot run this env's engine on Windows. Use WSL 2, Linux or macOS."
+    elif not (Path(python).is_file() and os.access(python, os.X_OK)):
         inside = Path(python, "bin", "python")
         hint = f"Did you mean {inside}?" if inside.is_file() else how_to_install
         yield f"env.python={python} is not a Python interpreter. {hint}"
 
 
-class HostedSettings(Settings):
+class Patience(Settings):
+    """The keys of every env whose engine can hang or die."""
+
+    step_timeout: Timeout = 60
+    reset_timeout: Timeout = 600
+    retries: NonNegativeInt = 3
+
+
+class HostedSettings(Patience):
     python: Annotated[Text, Field(min_length=1), AfterValidator(interpreter)] | None
-    step_timeout: Timeout
-    reset_timeout: Timeout
-    retries: NonNegativeInt

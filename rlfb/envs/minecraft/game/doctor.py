@@ -11,7 +11,8 @@ from contextlib import closing
 import numpy as np
 
 from rlfb import registry
-from rlfb.envs.hosted.instance import Fault, environment_for
+from rlfb.envs.hosted.faults import Fault
+from rlfb.envs.hosted.instance import environment_for
 from rlfb.envs.hosted.settings import interpreter, interpreter_problems
 from rlfb.envs.minecraft.game.settings import HOW_TO_INSTALL, launch
 from rlfb.envs.minecraft.game.tasks import FindCave

@@ -1,21 +1,17 @@
 """A batch of real games, which step and reset side by side and are restarted when they fail."""
 
-import logging
 import time
-from collections import Counter
 from contextlib import ExitStack
 
 import numpy as np
 
 from rlfb.data.history import FRAME
-from rlfb.envs.hosted.instance import Fault, Instance, as_they_answer
+from rlfb.envs.hosted.faults import Fault, Restarts, total_faults
+from rlfb.envs.hosted.instance import Instance, as_they_answer
 from rlfb.envs.minecraft.game.pictures import squeezed
 from rlfb.envs.minecraft.game.settings import HOW_TO_INSTALL, GameSettings, launch
-from rlfb.errors import RlfbError
 from rlfb.policies.vpt.actions import to_minerl
 from rlfb.protocols import Envs, Metrics, Step
-
-log = logging.getLogger(__name__)
 
 SECONDS_TO_CLOSE = 15
 
@@ -29,9 +25,15 @@ class GameEnvs(Envs):
         self._frames: dict[int, np.ndarray] = {}
         """By row; each outlives its instance."""
         self._pictures = np.zeros((n_envs, settings.resolution, settings.resolution, 3), np.uint8)
-        self._steps, self._faults_in_a_row = np.zeros((2, n_envs), np.int64)
+        self._steps, self._n_memory_restarts = np.zeros(n_envs, np.int64), 0
         self._escaped, self._died, self._lost = np.zeros((3, n_envs), bool)
-        self._faults = Counter(dict.fromkeys(("hangs", "crashes", "error_frames", "memory_restarts"), 0))
+        self._restarts = [Restarts(f"Minecraft {row}", settings.retries, self._explain) for row in range(n_envs)]
+
+    def _explain(self, fault: Fault, count: int) -> str:
+        python = f"env.python={self.settings.python}"
+        if fault.kind == "unusable":
+            return f"{python} has no working MineRL 1.0 ({fault}). {HOW_TO_INSTALL}"
+        return f"Minecraft failed {count} times in a row ({fault}). `rlfb doctor {python}` looks for the cause."
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> dict[str, np.ndarray]:
         seed_of = dict(zip(rows.tolist(), seeds.tolist(), strict=True))
@@ -44,7 +46,7 @@ class GameEnvs(Envs):
 
     def _ask_to_reset(self, row: int, seed: int) -> Instance:
         if row in self.instances and self.instances[row].resident_bytes() > self.settings.max_memory_gb * 1e9:
-            self._faults["memory_restarts"] += 1
+            self._n_memory_restarts += 1
             self.instances.pop(row).stop(SECONDS_TO_CLOSE)
         if row not in self.instances:
             self.instances[row] = launch(str(self.settings.python), self._env_id)
@@ -60,7 +62,8 @@ class GameEnvs(Envs):
         replies = [self._reply(row) for row in rows]
         lost = np.array([reply is None for reply in replies])
         done = np.array([bool(reply and reply["done"]) for reply in replies])
-        self._faults_in_a_row[rows[~lost]] = 0
+        for row in rows[~lost]:
+            self._restarts[row].stepped()
         self._steps[rows] += 1
         # MineRL has one flag for ESC, death and its step limit.
         escaped = done & np.array(action["ESC"], bool)
@@ -75,16 +78,7 @@ class GameEnvs(Envs):
             reply = self.instances[row].reply()
         except Fault as fault:
             self.instances.pop(row).stop()
-            python = f"env.python={self.settings.python}"
-            if fault.kind == "unusable":
-                raise RlfbError(f"{python} has no working MineRL 1.0 ({fault}). {HOW_TO_INSTALL}") from fault
-            self._faults[fault.kind] += 1
-            self._faults_in_a_row[row] += 1
-            if (count := self._faults_in_a_row[row]) > self.settings.retries:
-                raise RlfbError(
-                    f"Minecraft failed {count} times in a row ({fault}). `rlfb doctor {python}` looks for the cause."
-                ) from fault
-            log.warning(f"Minecraft {row} failed, and is restarted: {fault}")
+            self._restarts[row].failed(fault)
             return None
         self._pictures[row] = squeezed(self._frames[row], self.settings.resolution)
         return reply
@@ -93,7 +87,7 @@ class GameEnvs(Envs):
         return self._lost[rows]
 
     def faults(self) -> dict[str, int]:
-        return dict(self._faults)
+        return total_faults(self._restarts, error_frames=0, memory_restarts=self._n_memory_restarts)
 
     def extras(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {FRAME: np.array([self._frames[row] for row in rows])}
