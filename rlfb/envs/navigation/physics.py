@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from rlfb.envs.navigation.scene import ROBOT_RADIUS, ROOM_X, ROOM_Y
 
@@ -39,7 +40,7 @@ class Rules(NamedTuple):
     jerk_reward: float
 
 
-@njit(cache=True)
+@register_jitable
 def _drive(before: np.ndarray, after: np.ndarray, rules: Rules) -> None:
     """Follow for one step the arc that the wheels give, each within its limit."""
     spin = after[TURN] * WHEEL_SEPARATION / 2 * (1 if rules.positive_turns_right else -1)
@@ -53,7 +54,7 @@ def _drive(before: np.ndarray, after: np.ndarray, rules: Rules) -> None:
     after[YAW] = before[YAW] + 2 * half_turn
 
 
-@njit(cache=True)
+@register_jitable
 def _touches(x: float, y: float, person: np.ndarray, person_radius: float, boxes: np.ndarray) -> bool:
     gap = min(ROOM_X - abs(x), ROOM_Y - abs(y), math.hypot(x - person[0], y - person[1]) - person_radius)
     for box in boxes:
@@ -61,7 +62,7 @@ def _touches(x: float, y: float, person: np.ndarray, person_radius: float, boxes
     return gap <= ROBOT_RADIUS
 
 
-@njit(cache=True)
+@register_jitable
 def _revisits(track: np.ndarray, t: int, rules: Rules) -> bool:
     size = rules.revisit_cell
     cell_x, cell_y = math.floor(track[t, X] / size), math.floor(track[t, Y] / size)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 ROOM_X, ROOM_Y = 3.9, 5.4
 """The inner faces of the walls are at plus and minus these."""
@@ -47,6 +48,6 @@ def draw_scene(
                 break
 
 
-@njit(cache=True)
+@register_jitable
 def _distance(x: float, y: float, point: np.ndarray) -> float:
     return math.hypot(x - point[0], y - point[1])

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import njit
+from numba.extending import register_jitable
 
 from rlfb.envs.minecraft.voxel.terrain import AIR, HEIGHT, SIDE, WATER, WRAP
 
@@ -19,7 +19,7 @@ JUMP_SPEED, GRAVITY, DRAG = 0.42, 0.08, 0.98
 MAX_PITCH = 45.0
 
 
-@njit(cache=True)
+@register_jitable
 def _collides(blocks: np.ndarray, x: float, y: float, z: float) -> bool:
     for i in range(math.floor(x - HALF_WIDTH), math.floor(x + HALF_WIDTH) + 1):
         for j in range(math.floor(y - HALF_WIDTH), math.floor(y + HALF_WIDTH) + 1):
@@ -29,7 +29,7 @@ def _collides(blocks: np.ndarray, x: float, y: float, z: float) -> bool:
     return False
 
 
-@njit(cache=True)
+@register_jitable
 def _walk(blocks: np.ndarray, pose: np.ndarray, held: np.ndarray) -> None:
     ahead, aside = held[FORWARD] - held[BACK], held[RIGHT] - held[LEFT]
     if ahead == 0 and aside == 0:
@@ -48,7 +48,7 @@ def _walk(blocks: np.ndarray, pose: np.ndarray, held: np.ndarray) -> None:
         pose[Y] = y % SIDE
 
 
-@njit(cache=True)
+@register_jitable
 def _fall(blocks: np.ndarray, pose: np.ndarray, jump: bool) -> None:
     if jump and pose[ON_GROUND]:
         pose[RISE] = JUMP_SPEED
@@ -62,7 +62,7 @@ def _fall(blocks: np.ndarray, pose: np.ndarray, jump: bool) -> None:
     pose[RISE] = ((0.0 if blocked else pose[RISE]) - GRAVITY) * DRAG
 
 
-@njit(cache=True)
+@register_jitable
 def move(blocks: np.ndarray, pose: np.ndarray, held: np.ndarray, camera: np.ndarray, ticks: int) -> None:
     """Hold these `CONTROLS`, and turn by `camera` (pitch, yaw) each tick."""
     for _ in range(ticks):
@@ -72,7 +72,7 @@ def move(blocks: np.ndarray, pose: np.ndarray, held: np.ndarray, camera: np.ndar
         _walk(blocks, pose, held)
 
 
-@njit(cache=True)
+@register_jitable
 def obstacle_height(blocks: np.ndarray, pose: np.ndarray) -> int:
     """What is just ahead: 0 for nothing, 1 for a step that a jump clears, 2 for a wall."""
     x, y = pose[X] + 0.8 * math.cos(math.radians(pose[YAW])), pose[Y] + 0.8 * math.sin(math.radians(pose[YAW]))

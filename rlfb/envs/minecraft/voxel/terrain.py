@@ -3,6 +3,8 @@
 A world is three arrays. `blocks[x, y, z]` holds block kinds, with z up; x and y wrap around. `columns[x, y]` has bit z
 set where there is a block, for the renderer. `depth[x, y, z]` is an air cell's distance from open sky, plus
 `IN_CAVE` where the cell belongs to a real cave.
+
+Loops stand for array expressions here, since a first run waits seconds for numba to compile each of those.
 """
 # ruff: noqa: NPY002
 
@@ -10,6 +12,7 @@ import math
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 SIDE, HEIGHT = 64, 24
 WRAP = SIDE - 1
@@ -23,13 +26,13 @@ MAX_HILLS = 6
 TUNNEL_HEIGHT = 3
 
 
-@njit(cache=True)
+@register_jitable
 def _offset(a: float, b: float) -> float:
     """a - b, the short way round the world."""
     return (a - b + SIDE / 2) % SIDE - SIDE / 2
 
 
-@njit(cache=True)
+@register_jitable
 def _distance_to_nearest(x: float, y: float, places: np.ndarray) -> float:
     nearest = float(SIDE)
     for i in range(len(places)):
@@ -37,26 +40,34 @@ def _distance_to_nearest(x: float, y: float, places: np.ndarray) -> float:
     return nearest
 
 
-@njit(cache=True)
+@register_jitable
 def _place_hills(n_hills: int) -> np.ndarray:
     hills = np.zeros((n_hills, 2))
     placed = 0
     while placed < n_hills:
-        hills[placed] = np.random.random(2) * SIDE
+        hills[placed, 0], hills[placed, 1] = np.random.random() * SIDE, np.random.random() * SIDE
         if _distance_to_nearest(hills[placed, 0], hills[placed, 1], hills[:placed]) >= HILL_SPACING:
             placed += 1
     return hills
 
 
-@njit(cache=True)
+@register_jitable
+def _wave() -> np.ndarray:
+    """One to three periods along a side of the world."""
+    wave, periods, phase = np.zeros(SIDE), np.random.randint(1, 4), np.random.random() * 2 * math.pi
+    for i in range(SIDE):
+        wave[i] = math.sin(i * 2 * math.pi / SIDE * periods + phase)
+    return wave
+
+
+@register_jitable
 def _height_map(hills: np.ndarray) -> np.ndarray:
-    waves = np.zeros((SIDE, SIDE))
-    angles = np.arange(SIDE) * 2 * math.pi / SIDE
+    waves, domes, heights = np.zeros((SIDE, SIDE)), np.zeros((SIDE, SIDE)), np.zeros((SIDE, SIDE), np.int64)
     for _ in range(4):
-        along_x = np.sin(angles * np.random.randint(1, 4) + np.random.random() * 2 * math.pi)
-        along_y = np.sin(angles * np.random.randint(1, 4) + np.random.random() * 2 * math.pi)
-        waves += 1.2 * along_x.reshape(-1, 1) * along_y
-    domes = np.zeros((SIDE, SIDE))
+        along_x, along_y = _wave(), _wave()
+        for x in range(SIDE):
+            for y in range(SIDE):
+                waves[x, y] += 1.2 * along_x[x] * along_y[y]
     reach = int(HILL_RADIUS) + 6
     for i in range(len(hills)):
         peak = 6.5 + 1.5 * np.random.random()
@@ -66,10 +77,13 @@ def _height_map(hills: np.ndarray) -> np.ndarray:
                 # The ground is level around a hill, so that its cave can be walked into.
                 waves[x & WRAP, y & WRAP] *= min(max((r - HILL_RADIUS - 1) / 4, 0.0), 1.0)
                 domes[x & WRAP, y & WRAP] += peak * max(1 - (r / HILL_RADIUS) ** 2, 0.0)
-    return np.maximum(GROUND + 0.5 + waves + domes, SEA_LEVEL - 1).astype(np.int64)
+    for x in range(SIDE):
+        for y in range(SIDE):
+            heights[x, y] = max(int(GROUND + 0.5 + waves[x, y] + domes[x, y]), SEA_LEVEL - 1)
+    return heights
 
 
-@njit(cache=True)
+@register_jitable
 def _lay_ground(heights: np.ndarray, blocks: np.ndarray) -> None:
     blocks[:] = AIR
     for x in range(SIDE):
@@ -83,7 +97,7 @@ def _lay_ground(heights: np.ndarray, blocks: np.ndarray) -> None:
                 blocks[x, y, SEA_LEVEL - 1] = WATER
 
 
-@njit(cache=True)
+@register_jitable
 def _dig(blocks: np.ndarray, depth: np.ndarray, cx: float, cy: float, radius: float, is_cave: bool) -> None:
     """Hollow out a disc of tunnel, and line it with rock: stone and ore for a cave, coal for a decoy."""
     reach = int(radius) + 2
@@ -103,7 +117,7 @@ def _dig(blocks: np.ndarray, depth: np.ndarray, cx: float, cy: float, radius: fl
                     column[z] = COAL if not is_cave else ORE if np.random.random() < 0.06 else STONE
 
 
-@njit(cache=True)
+@register_jitable
 def _open_hill(blocks: np.ndarray, depth: np.ndarray, hill: np.ndarray, is_cave: bool) -> None:
     """A cave is a tunnel to a chamber under the summit; a decoy is a black dent in the hillside."""
     angle = np.random.random() * 2 * math.pi
@@ -112,10 +126,10 @@ def _open_hill(blocks: np.ndarray, depth: np.ndarray, hill: np.ndarray, is_cave:
         _dig(blocks, depth, hill[0] + along * math.cos(angle), hill[1] + along * math.sin(angle), 1.8, is_cave)
         along -= 0.7
     if is_cave:
-        _dig(blocks, depth, hill[0], hill[1], 3.0, True)
+        _dig(blocks, depth, hill[0], hill[1], 3.0, is_cave)
 
 
-@njit(cache=True)
+@register_jitable
 def _measure_depth(blocks: np.ndarray, depth: np.ndarray, heights: np.ndarray) -> None:
     """Steps from each roofed tunnel cell to open sky. Trees are planted afterwards, so they are no roof."""
     steps = np.zeros((SIDE, SIDE), np.int64)
@@ -138,7 +152,7 @@ def _measure_depth(blocks: np.ndarray, depth: np.ndarray, heights: np.ndarray) -
                 depth[x, y, z] = depth[x, y, z] + steps[x, y] if steps[x, y] else 0
 
 
-@njit(cache=True)
+@register_jitable
 def _open_ground(heights: np.ndarray, blocks: np.ndarray, hills: np.ndarray) -> tuple[int, int]:
     """A random dry spot away from the hills with nothing above it."""
     while True:
@@ -148,7 +162,7 @@ def _open_ground(heights: np.ndarray, blocks: np.ndarray, hills: np.ndarray) -> 
             return x, y
 
 
-@njit(cache=True)
+@register_jitable
 def _plant_tree(blocks: np.ndarray, x: int, y: int, base: int) -> None:
     top = base + np.random.randint(4, 6)
     for z in range(top - 1, top + 2):
