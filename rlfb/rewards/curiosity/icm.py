@@ -12,10 +12,10 @@ from torch.nn import functional as F
 
 from rlfb.data.spaces import concatenated, take
 from rlfb.data.transitions import Transitions
+from rlfb.data.vectors import as_one_vector, n_choices
 from rlfb.protocols import AUXILIARY_LOSSES, RunContext, Task
 from rlfb.rewards.curiosity.prediction_encoder import Encoder, Inputs, initialized
 from rlfb.rewards.curiosity.prediction_error import PredictionError, PredictionSettings, Predictor, mean_over_outcomes
-from rlfb.rewards.preference.nets import as_one_vector
 
 HIDDEN_SIZE, HEAD_NORM = 256, 0.01
 _OWN_OPTIMIZER = ("learning_rate", "batch_size", "update_proportion")
@@ -85,7 +85,7 @@ class Dynamics(Predictor):
         guess, space = self.inverse_model(torch.cat([before, after], 1)), self._space
         if isinstance(space, spaces.Box):
             return (guess - actions).square().sum(1) / 2
-        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+        sizes = n_choices(space).tolist()
         return -(torch.cat([logits.log_softmax(1) for logits in guess.split(sizes, 1)], 1) * actions).sum(1)
 
     def errors(self, batch: Transitions, n_envs: int | None = None) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from rlfb.data.spaces import Obs, channels_first, image_shape, is_image, leaves
 from rlfb.data.transitions import obs_columns
-from rlfb.rewards.preference.nets import as_one_vector
+from rlfb.data.vectors import as_one_vector
 
 LARGEST_SIDE, N_CONVOLUTIONS, N_FILTERS, VECTOR_FEATURES = 42, 4, 32, 64
 CLIP = 5.0
