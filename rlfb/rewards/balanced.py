@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from pydantic import Field
@@ -86,6 +88,14 @@ class BalancedSettings(Settings):
             yield from FixedSettings(path=str(paths[0])).mismatches(task, at)
 
 
+def _simulate(context: RunContext, settings: BalancedSettings) -> None:
+    """Labels mark a folder as holding a run, so they arrive last: a fit that is cut short can be started again."""
+    with TemporaryDirectory(prefix=".fitting-", dir=context.folder) as aside:
+        fit_taste(replace(context, folder=Path(aside)), settings.taste, settings.simulated_queries)
+        for name in (FILE_NAME, labels.FILE_NAME):
+            Path(aside, name).replace(context.folder / name)
+
+
 class Balanced(Mix):
     """balance * (scale * model + offset) + (1 - balance) * scale_old * task; without a model, scale_old * task."""
 
@@ -96,7 +106,7 @@ class Balanced(Mix):
         if settings.uses_model and settings.model_dir is not None:
             path = models_in(Path(settings.model_dir))[settings.model][0]
         elif settings.uses_model and not (context.folder / labels.FILE_NAME).exists():
-            fit_taste(context, settings.taste, settings.simulated_queries)
+            _simulate(context, settings)
         weights = {"env": (1 - balance) * settings.scale_old, "fixed": balance * settings.scale}
         mix = {"weights": weights, "offset": balance * settings.offset, "fixed": {"path": str(path)}}
         super().__init__(context, MixSettings.model_validate(mix))

@@ -1,6 +1,7 @@
 """`reward=mix`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -51,11 +52,15 @@ class Mix(Reward):
     def __init__(self, context: RunContext, settings: MixSettings) -> None:
         self.offset = settings.offset
         self.weights = {name: weight for name, weight in settings.weights.items() if weight}
-        self.parts: dict[str, Reward] = {
-            name: registry.get("reward", name).build(getattr(settings, name, {}), replace(context, part=name))
-            for name in self.weights
-        }
+        self.parts: dict[str, Reward] = {}
+        with ExitStack() as closers:  # a part may have started a server by the time that a later one is refused
+            for name in self.weights:
+                part = registry.get("reward", name).build(getattr(settings, name, {}), replace(context, part=name))
+                self.parts[name] = part
+                closers.callback(part.close)
+            self._closers = closers.pop_all()
         self.learned = any(part.learned for part in self.parts.values())
+        self.judges_endings = all(part.judges_endings for part in self.parts.values() if part.learned)
         self.changes_often = any(part.changes_often for part in self.parts.values())
         self.has_audience = any(part.has_audience for part in self.parts.values())
         self.senses = tuple(dict.fromkeys(name for part in self.parts.values() for name in part.senses))
@@ -99,5 +104,4 @@ class Mix(Reward):
         self._follow_parts()
 
     def close(self) -> None:
-        for part in self.parts.values():
-            part.close()
+        self._closers.close()
