@@ -32,10 +32,11 @@ def can_embed(texts: list[str], model: str) -> bool:
 def embed(texts: list[str], model: str) -> np.ndarray:
     """[texts, width]: the mean of the encoder's last layer over each text's tokens."""
     path = cache_path(texts, model)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):  # the jobs of a sweep wait for the first
-        if not path.is_file():
-            save_tree(path, "text embedding", FORMAT_VERSION, {"model": model, "vectors": _encode(texts, model)})
+    if not path.is_file():  # a cache that has it may be read-only
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):  # the jobs of a sweep wait for the first
+            if not path.is_file():
+                save_tree(path, "text embedding", FORMAT_VERSION, {"model": model, "vectors": _encode(texts, model)})
     return load_tree(path, "text embedding", FORMAT_VERSION)["vectors"]
 
 
