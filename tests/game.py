@@ -19,18 +19,22 @@ PYTHON = Path(__file__).parents[1] / ".venv-stand-in" / "bin" / "python"
 TINY = SMALL.model_copy(update={"img_shape": (16, 16, 3)})
 
 
+def tiny_vpt(folder):
+    """Writes one with random weights. Returns the overrides that choose it."""
+    torch.manual_seed(0)
+    write_vpt(folder / "tiny", TINY, VPT(TINY).state_dict())
+    return f"env.resolution=16 algo.model={folder}/tiny.model algo.weights={folder}/tiny.weights"
+
+
 class StandIn:
     def __init__(self, folder, monkeypatch):
         if not PYTHON.exists():
             pytest.skip("`make stand-in` has not been run")
         self.folder, self._monkeypatch = folder, monkeypatch
         folder.mkdir()
-        torch.manual_seed(0)
-        write_vpt(folder / "tiny", TINY, VPT(TINY).state_dict())
         self.overrides = (
-            f"env=minerl_findcave env.python={PYTHON} env.resolution=16 env.max_episode_steps=12 n_envs=2 "
-            f"algo.model={folder}/tiny.model algo.weights={folder}/tiny.weights algo.n_steps=8 "
-            "eval.n_episodes=1 eval.n_episodes_during=1"
+            f"env=minerl_findcave env.python={PYTHON} env.max_episode_steps=12 n_envs=2 {tiny_vpt(folder)} "
+            "algo.n_steps=8 eval.n_episodes=1 eval.n_episodes_during=1"
         )
         monkeypatch.setenv("DISPLAY", ":stand-in")
         self.order()

@@ -1,5 +1,6 @@
 """OpenAI Baselines' policies and PPO options, and the curiosity work's published values."""
 
+import bare
 import numpy as np
 import pytest
 import stable_baselines3
@@ -15,6 +16,7 @@ from rlfb.training.launch import resolve
 
 RECALL = "env.id=toy_envs:Recall-v0"
 PICTURES = "env.id=toy_envs:Spaces-v0 env.kwargs={obs:image,action:discrete}"
+LSTM = "algo=recurrent_ppo algo.policy=lstm"
 CLIPPED = "algo.clip_schedule=linear algo.clip_value=true"
 
 
@@ -47,7 +49,8 @@ def test_widths_and_gains_are_the_published_ones(tmp_path, overrides, layers):
 
 
 def test_the_mlp_reads_unscaled_pixels_and_exports_to_stock_sb3(tmp_path):
-    train(tmp_path, f"{PICTURES.replace('image', 'small_image')} algo.policy=mlp algo.n_steps=2 total_timesteps=16")
+    pictures = PICTURES.replace("image", "small_image")
+    bare.train(tmp_path, f"{pictures} algo.policy=mlp algo.n_steps=2 total_timesteps=16")
     obs = torch.randint(256, (5, 1, 9, 7), dtype=torch.uint8)
     ours, stock = rlfb.load_policy(tmp_path).actor, stable_baselines3.PPO.load(tmp_path / "policy.zip").policy
     assert torch.equal(ours.network.extract_features(obs), obs.flatten(1).float())
@@ -79,8 +82,8 @@ def test_lnlstm_solves_a_task_that_needs_memory(tmp_path):
 
 @pytest.mark.parametrize(("form", "trains"), [("baselines", True), ("sb3", False)])
 def test_only_in_baselines_form_does_the_critic_train_the_shared_lstm(tmp_path, form, trains):
-    shared = f"algo.policy=lstm algo.lstm_form={form} algo.shared_lstm=true algo.enable_critic_lstm=false"
-    with assembled(tmp_path, f"{RECALL} {shared}") as algo:
+    shared = f"{LSTM} algo.lstm_form={form} algo.shared_lstm=true algo.enable_critic_lstm=false"
+    with bare.assembled(tmp_path, f"{RECALL} {shared}") as algo:
         agent = algo.agent
     agent(agent.encode_step(np.ones((1, 2), np.float32), np.ones(1, bool), None).inputs)[1].sum().backward()
     assert (agent.network.lstm_actor.weight_ih_l0.grad is not None) == trains
@@ -93,12 +96,12 @@ def test_a_value_is_held_back_only_on_its_way_towards_the_target():
     assert (torch.autograd.grad(loss, values)[0] != 0).tolist() == [True, False, True]
 
 
-@pytest.mark.parametrize(("policy", "halves"), [("algo.policy=mlp", CLIPPED.split()), ("algo.policy=lstm", [])])
+@pytest.mark.parametrize(("policy", "halves"), [("algo.policy=mlp", CLIPPED.split()), (LSTM, [])])
 def test_a_traced_update_follows_the_falling_clip_range_and_the_old_values(tmp_path, monkeypatch, policy, halves):
     found, shared = [], f"env.id=toy_envs:Clock-v0 {policy} n_envs=2 algo.n_steps=10 algo.learning_rate=0.03"
     for calls, options in [(1, CLIPPED), (999, CLIPPED), *((999, option) for option in halves)]:
         monkeypatch.setattr("rlfb.policies.tracing.CALLS_BEFORE_RECORDING", calls)
-        with assembled(tmp_path, f"{shared} algo.n_epochs=4 {options}") as algo:
+        with bare.assembled(tmp_path, f"{shared} algo.n_epochs=4 {options}") as algo:
             algo.run(80, lambda: None)
         found.append(algo.agent.state_dict())
         assert bool(algo._gradient[0]._records) == (calls == 1)
@@ -106,7 +109,7 @@ def test_a_traced_update_follows_the_falling_clip_range_and_the_old_values(tmp_p
 
 
 def test_a_time_limit_can_count_as_a_termination(tmp_path):
-    with assembled(
+    with bare.assembled(
         tmp_path, "env.id=toy_envs:Clock-v0 n_envs=1 algo.n_steps=7 algo.bootstrap_time_limit=false"
     ) as algo:
         algo.run(7, lambda: None)
@@ -114,7 +117,7 @@ def test_a_time_limit_can_count_as_a_termination(tmp_path):
 
 
 def test_a_huge_adam_epsilon_all_but_stops_learning(tmp_path):
-    with assembled(tmp_path, f"{RECALL} algo.n_steps=4 algo.adam_epsilon=1e6") as algo:
+    with bare.assembled(tmp_path, f"{RECALL} algo.n_steps=4 algo.adam_epsilon=1e6") as algo:
         before = algo.optimizer.flat.clone()
         algo.run(32, lambda: None)
     torch.testing.assert_close(algo.optimizer.flat, before, atol=1e-7, rtol=0)

@@ -4,11 +4,12 @@ import shutil
 import sys
 from contextlib import closing
 
+import bare
 import numpy as np
 import pytest
 import torch
 from game import StandIn, line, write_recording
-from helpers import FINDCAVE, assembled, metrics, resume, same_weights, train, weights
+from helpers import FINDCAVE, metrics, resume, same_weights, train, weights
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,7 +31,7 @@ CUE = "env.id=toy_envs:Cue-v0"
 
 def pressed(tmp_path, *lines):
     """The keys of each step that is kept, by its frame."""
-    (tmp_path / "a.jsonl").write_text("\n".join(lines))
+    (tmp_path / "a.jsonl").write_text("\n".join(lines), "utf-8")
     controls = read_controls(tmp_path / "a.jsonl")
     action = to_minerl(controls.actions)
     return {
@@ -70,9 +71,7 @@ def test_small_turns_survive_and_old_recorders_are_scaled_in_a_gui(tmp_path, ver
     assert to_minerl(read_controls(path).actions)["camera"][0] == pytest.approx([-10, degrees], abs=0.01)
 
 
-@given(
-    st.text(st.characters(exclude_characters="\r\n", codec="utf-8"), min_size=1).filter(str.strip), st.integers(0, 2)
-)
+@given(st.binary().map(lambda junk: junk.translate(None, b"\r\n").decode(errors="replace")), st.integers(0, 2))
 def test_a_bad_line_costs_only_its_own_frame(tmp_path_factory, junk, place):
     lines, expected = [line(["w"]), line(["s"]), line(["a"])], {0: "forward", 1: "back", 2: "left"}
     lines[place] = "{" + junk
@@ -201,13 +200,13 @@ def experts(tmp_path):
 
 def test_a_file_is_cloned_without_stepping_an_env_and_resumes_exactly(experts, tmp_path):
     overrides = f"{CUE} algo=bc algo.demonstrations={experts} n_envs=2 algo.n_steps=16 algo.lr_schedule=constant"
-    with assembled(tmp_path, overrides) as algo:
+    with bare.assembled(tmp_path, overrides) as algo:
         assert isinstance(algo.recorder.envs, Playback)
-    train(tmp_path / "whole", f"{overrides} total_timesteps=128")
+    bare.train(tmp_path / "whole", f"{overrides} total_timesteps=128")
     assert rlfb.load_policy(tmp_path / "whole").predict(np.float32([[-1], [1]]))[0].tolist() == [0, 1]
     assert metrics(tmp_path / "whole", "train/passes")[128] > 2
-    train(tmp_path / "halves", f"{overrides} total_timesteps=64")
+    bare.train(tmp_path / "halves", f"{overrides} total_timesteps=64")
     resume(tmp_path / "halves", "total_timesteps=128")
     assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "halves"))
     with pytest.raises(rlfb.ConfigError, match="Set only one"):
-        train(tmp_path / "both", f"{overrides} algo.demonstrator={tmp_path}/whole")
+        bare.checked(f"{overrides} algo.demonstrator={tmp_path}/whole")

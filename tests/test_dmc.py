@@ -37,7 +37,7 @@ def test_an_episodes_seed_alone_decides_its_start():
 
 def test_it_trains_from_preferences(tmp_path):
     overrides = f"env.max_episode_steps=20 reward=preference {FEW_LABELS} {SMALL_OFF_POLICY} total_timesteps=200"
-    result = train(tmp_path, f"env=dmc env.id=cartpole-swingup n_envs=2 {overrides}")
+    result = train(tmp_path, f"env=dmc env.id=cartpole-swingup n_envs=2 {overrides} reward.min_updates=0")
     assert (result.algo, result.env_backend, result.labels["answered"]) == ("sac", "dm_control", 12)
 
 

@@ -1,15 +1,18 @@
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
 
 import av
+import bare
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from helpers import NAVIGATION, assembled, metrics, resume, same_weights, train, weights
+from helpers import NAVIGATION, metrics, resume, same_weights, train, weights
 from hypothesis import given
 from hypothesis import strategies as st
+from test_runs import crash_at
 
 import rlfb
 from rlfb import registry
@@ -22,9 +25,9 @@ from rlfb.rewards.curiosity.bonus import EpisodicBonus
 from rlfb.rewards.curiosity.memory import Slots, similarity
 from rlfb.rewards.curiosity.pairs import draw_pairs
 from rlfb.rewards.curiosity.reachability import FILE_NAME, KIND, Reachability, load_reachability
-from rlfb.training.run import _Run
 
-HALLWAY = "env.id=toy_envs:Hallway-v0 env.cell_size=1 n_envs=4 algo.n_steps=30 algo.n_epochs=2 eval.deterministic=false"
+HALLWAY = "env.id=toy_corridor:Hallway-v0 env.cell_size=1 eval.deterministic=false"
+HALLWAY += " n_envs=4 algo.n_steps=30 algo.n_epochs=2"
 EC = "reward=episodic_curiosity reward.warmup_steps=240 reward.buffer_steps=240 reward.epochs=1"
 SAMPLE = Path(__file__).with_name("samples") / "v1_reachability.safetensors"
 SEEDS = st.integers(0, 2**32 - 1)
@@ -155,7 +158,7 @@ def test_cells_are_equally_wide_on_both_sides_of_an_axis():
 
 def test_rewards_sense_an_episodes_own_last_position_and_frame(tmp_path):
     mix = "reward=mix reward.weights={grid_oracle:1,episodic_curiosity:1}"
-    with assembled(tmp_path, f"{HALLWAY} n_envs=1 env.max_episode_steps=2 {mix}") as algo:
+    with bare.assembled(tmp_path, f"{HALLWAY} n_envs=1 env.max_episode_steps=2 {mix}") as algo:
         steps = [algo.recorder.advance(np.array([0])) for _ in range(4)]
         stored = algo.feed.history.at(*algo.feed.history.index(0))
     assert [[seen[0, 0] for seen in step.sensed("position")] for step in steps] == [[0, 1], [1, 2]] * 2
@@ -166,18 +169,18 @@ def test_rewards_sense_an_episodes_own_last_position_and_frame(tmp_path):
 
 @pytest.mark.parametrize("training", ["online", "offline"])
 def test_the_network_trains_on_its_schedule_and_other_runs_can_use_it(tmp_path, training):
-    first = train(tmp_path / "a", f"{HALLWAY} {EC} reward.training={training} total_timesteps=840").path
+    first = bare.train(tmp_path / "a", f"{HALLWAY} {EC} reward.training={training} total_timesteps=840").path
     assert list(metrics(first, "curiosity/loss")) == {"online": [240, 480, 720], "offline": [240]}[training]
     assert [bool(paid) for paid in metrics(first, "rollout/training_return").values()] == [False, True, True]
     again = f"{HALLWAY} {EC} reward.training={training} reward.path={first} total_timesteps=240"
-    second = train(tmp_path / "b", again).path
+    second = bare.train(tmp_path / "b", again).path
     assert all(metrics(second, "rollout/training_return").values())
     is_same = same_weights(load_reachability(first).state_dict(), load_reachability(second).state_dict())
     assert is_same == (training == "offline")
 
 
 def test_the_warm_up_is_not_learned_from(tmp_path):
-    with assembled(tmp_path, f"{HALLWAY} {EC}") as algo:
+    with bare.assembled(tmp_path, f"{HALLWAY} {EC}") as algo:
         start, has_learned = {key: value.clone() for key, value in algo.agent.state_dict().items()}, []
         for total in (120, 240, 360):
             algo.run(total, lambda: None)
@@ -188,8 +191,8 @@ def test_the_warm_up_is_not_learned_from(tmp_path):
 def test_weight_0_is_the_plain_run_and_each_part_is_logged(tmp_path):
     base = "env.id=toy_envs:Spaces-v0 env.kwargs.obs=dict algo=ppo algo.n_steps=16 n_envs=4 total_timesteps=192"
     mix = f"{base} reward=mix reward.episodic_curiosity={{warmup_steps:64,epochs:1}} reward.weights.env=1"
-    plain = train(tmp_path / "plain", base).path
-    zero, mixed = (train(tmp_path / w, f"{mix} reward.weights.episodic_curiosity={w}").path for w in "01")
+    plain = bare.train(tmp_path / "plain", base).path
+    zero, mixed = (bare.train(tmp_path / w, f"{mix} reward.weights.episodic_curiosity={w}").path for w in "01")
     assert same_weights(weights(plain), weights(zero)) and not same_weights(weights(plain), weights(mixed))
     total, env, bonus = (
         metrics(mixed, f"rollout/{name}")[192]
@@ -201,33 +204,31 @@ def test_weight_0_is_the_plain_run_and_each_part_is_logged(tmp_path):
 @pytest.mark.parametrize("obs", ["discrete", "multi_discrete", "grey", "stack", "nested"])
 def test_any_observations_serve(tmp_path, obs):
     more = "reward.warmup_steps=64 reward.comparator=mlp algo.n_steps=16 n_envs=4 total_timesteps=128"
-    folder = train(tmp_path, f"env.id=toy_envs:Spaces-v0 env.kwargs.obs={obs} algo=ppo {EC} {more}").path
+    folder = bare.train(tmp_path, f"env.id=toy_envs:Spaces-v0 env.kwargs.obs={obs} algo=ppo {EC} {more}").path
     assert metrics(folder, "rollout/training_return")[128] > 0
 
 
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, capsys):
     part = "{warmup_steps:40,buffer_steps:48,epochs:1,memory_size:4,replacement:random}"
     weighted = "reward.weights={episodic_curiosity:1,grid_oracle:1}"
-    overrides = f"{NAVIGATION.replace('experiment', 'env')} reward=mix {weighted} reward.episodic_curiosity={part}"
-    whole = train(tmp_path / "whole", overrides).path
-    at_boundary, stops = _Run._at_boundary, [20, 100]
-
-    def stop_midway(run):
-        run._stop_asked = run.algo.num_timesteps == (stops or [None])[0] and bool(stops.pop(0))
-        at_boundary(run)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(_Run, "_at_boundary", stop_midway)
-        assert train(tmp_path / "cut", overrides).status == "interrupted", "in the warm-up"
-        assert resume(tmp_path / "cut").env_steps == 100
-    assert same_weights(weights(resume(tmp_path / "cut").path), weights(whole))
+    learner = f"{NAVIGATION.replace('experiment', 'env')} algo=td3 algo.n_steps=3 checkpoint.every=20"
+    overrides, cut = f"{learner} reward=mix {weighted} reward.episodic_curiosity={part}", tmp_path / "cut"
+    whole = bare.train(tmp_path / "whole", overrides).path
+    for env_steps, carry_on in (24, lambda: bare.train(cut, overrides)), (104, lambda: resume(cut)):
+        with monkeypatch.context() as patch, pytest.raises(MemoryError):
+            crash_at(patch, env_steps)
+            carry_on()
+    assert same_weights(weights(resume(cut).path), weights(whole))
+    assert re.findall(r"Resuming from step (\d+)", capsys.readouterr().out) == ["20", "100"], (
+        "in the warm-up, and after"
+    )
 
 
 def test_videos_plot_the_bonus_and_watching_changes_nothing(tmp_path):
     base = f"{HALLWAY} {EC} total_timesteps=480"
     watching = "video.n_episodes=2 video.every=360 video.max_steps=9 eval.every=120 eval.validation_seed=1"
-    watched = train(tmp_path / "runs" / "a", f"{base} {watching}").path
-    assert same_weights(weights(watched), weights(train(tmp_path / "b", base).path))
+    watched = bare.train(tmp_path / "runs" / "a", f"{base} {watching}").path
+    assert same_weights(weights(watched), weights(bare.train(tmp_path / "b", base).path))
     with av.open(watched / "videos" / "after.mp4") as video:
         last = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)][-1].astype(int)
     assert last.shape == (320, 480, 3)
@@ -238,12 +239,12 @@ def test_videos_plot_the_bonus_and_watching_changes_nothing(tmp_path):
 
 def test_the_best_checkpoint_is_chosen_on_validation_episodes(tmp_path):
     overrides = "env.id=Pendulum-v1 algo=ppo algo.n_steps=8 total_timesteps=128 env.max_episode_steps=5 eval.every=64"
-    result = train(tmp_path / "a", f"{overrides} eval.validation_seed=1")
+    result = bare.train(tmp_path / "a", f"{overrides} eval.validation_seed=1")
     validation, test = (metrics(result.path, f"{split}/true_return") for split in ("validation", "eval"))
     assert result.best["value"] == pytest.approx(max(validation.values()))
     assert validation.keys() == test.keys() and not set(validation.values()) & set(test.values())
     with pytest.raises(rlfb.RlfbError, match="both 0"):
-        train(tmp_path / "b", f"{overrides} eval.validation_seed=0")
+        bare.train(tmp_path / "b", f"{overrides} eval.validation_seed=0")
 
 
 @pytest.mark.parametrize(
@@ -262,7 +263,7 @@ def test_the_best_checkpoint_is_chosen_on_validation_episodes(tmp_path):
 )
 def test_what_cannot_work_is_refused_with_the_reason(tmp_path, overrides, message):
     with pytest.raises(rlfb.RlfbError, match=message):
-        train(tmp_path, overrides)
+        bare.train(tmp_path, overrides)
 
 
 def test_the_released_network_file_gives_its_answers_and_broken_ones_are_refused(tmp_path):

@@ -2,6 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from game import tiny_vpt
 from gymnasium.utils.env_checker import check_env
 from helpers import FEW_LABELS, FINDCAVE, assembled, history_of, metrics, train, weights
 from hypothesis import given
@@ -102,7 +103,7 @@ def test_a_scripted_finder_mostly_succeeds_and_caves_are_darker_than_the_open():
 
 
 def test_each_frame_passes_the_trunk_once_and_every_ratio_starts_at_one(tmp_path):
-    with assembled(tmp_path, f"{FINDCAVE} algo.n_steps=20") as algo:
+    with assembled(tmp_path, f"{FINDCAVE} {tiny_vpt(tmp_path)} algo.n_steps=20") as algo:
         frames = []
         algo.agent.net.img_process.register_forward_hook(lambda module, inputs, output: frames.append(len(output)))
         train_really, ratios = algo.train, []
@@ -134,10 +135,10 @@ def test_each_env_has_its_own_memory_in_training_and_in_predict(tmp_path):
 
 
 def test_only_the_chosen_layers_train_and_the_penalty_holds_the_policy_near_its_start(tmp_path):
-    divergence = {}
+    divergence, job = {}, f"{FINDCAVE} {tiny_vpt(tmp_path)} total_timesteps=320"
     for kl_coef in (0, 30):
         run = tmp_path / str(kl_coef)
-        train(run, f"{FINDCAVE} total_timesteps=320 algo.trainable=[net.lastlayer,pi_head] algo.kl_coef={kl_coef}")
+        train(run, f"{job} algo.trainable=[net.lastlayer,pi_head] algo.kl_coef={kl_coef}")
         divergence[kl_coef] = list(metrics(run, "train/kl_to_start").values())[-1]
     before, after = weights(run, "initial"), weights(run)
     moved = {".".join(key.split(".")[:2]) for key in before if not torch.equal(before[key], after[key])}
@@ -146,7 +147,7 @@ def test_only_the_chosen_layers_train_and_the_penalty_holds_the_policy_near_its_
 
 
 def test_ending_the_episode_is_worth_staying_there_for_ever(tmp_path):
-    with assembled(tmp_path, f"{FINDCAVE} algo.gamma=0.9 n_envs=64") as algo:
+    with assembled(tmp_path, f"{FINDCAVE} {tiny_vpt(tmp_path)} algo.gamma=0.9 n_envs=64") as algo:
         with torch.no_grad():
             algo.agent.esc_head.linear_layer.bias[:] = torch.tensor([0, 100])
         algo.run(1, lambda: None)
@@ -156,7 +157,8 @@ def test_ending_the_episode_is_worth_staying_there_for_ever(tmp_path):
 
 
 def test_the_main_job_in_miniature(tmp_path, capsys):
-    result = train(tmp_path, f"{FINDCAVE} reward=preference {FEW_LABELS} total_timesteps=96 algo.keys=null")
+    labels = f"reward=preference {FEW_LABELS} reward.min_updates=4"
+    result = train(tmp_path, f"{FINDCAVE} {labels} total_timesteps=96 algo.keys=null")
     assert capsys.readouterr().out.startswith("This is not Minecraft")
     assert (result.env_backend, result.teacher, result.labels["asked"]) == ("voxel", "oracle (simulated)", 12)
 
@@ -168,7 +170,8 @@ def test_the_main_job_in_miniature(tmp_path, capsys):
 
 
 def test_the_original_settings_run_to_the_end(tmp_path):
-    result = train(tmp_path, "env=minerl_findcave reward=preference hyperparams=original algo.n_epochs=1")
+    original = "env=minerl_findcave reward=preference hyperparams=original"
+    result = train(tmp_path, f"{original} {tiny_vpt(tmp_path)} algo.n_epochs=1")
     assert (result.env_steps, result.labels["answered"]) == (512, 10)
     assert type(rlfb.load_reward_model(tmp_path).model.net.members[0]).__name__ == "CnnRewardNet"
 

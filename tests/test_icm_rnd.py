@@ -1,15 +1,15 @@
 from copy import deepcopy
 
+import bare
 import numpy as np
 import pytest
 import torch
-from helpers import FEW_LABELS, SMALL_OFF_POLICY, assembled, history_of, metrics, resume, same_weights, train, weights
+from helpers import FEW_LABELS, SMALL_OFF_POLICY, history_of, metrics, resume, same_weights, train, weights
 from test_runs import crash_at
 
 import rlfb
 from rlfb.data.history import LOST, SCORE
 from rlfb.data.transitions import Transitions
-from rlfb.training.launch import resolve
 
 CORRIDOR = "env.id=toy_corridor:Corridor-v0"
 PPO = "algo=ppo algo.n_steps=8 algo.n_epochs=1 n_envs=3"
@@ -36,7 +36,7 @@ def test_a_bonus_finds_the_end_of_a_corridor_that_plain_ppo_never_reaches(tmp_pa
 @pytest.mark.parametrize("reward", ["icm", "rnd"])
 def test_a_picture_that_was_never_seen_pays_more_than_the_usual_ones(tmp_path, reward):
     env = f"{CORRIDOR} env.kwargs.shape=[9,7,3] algo.learning_rate=1e-9"
-    with assembled(tmp_path, f"{env} {PPO} algo.n_steps=40 reward={reward} reward.update_proportion=8") as algo:
+    with bare.assembled(tmp_path, f"{env} {PPO} algo.n_steps=40 reward={reward} reward.update_proportion=8") as algo:
         algo.run(480, lambda: None)
         usual, far_end = newest(algo), algo.recorder.envs.envs[0].unwrapped.sights[-1]
     columns = {name: usual.columns[name] for name in ("obs", "action", "terminated", "truncated")}
@@ -46,7 +46,7 @@ def test_a_picture_that_was_never_seen_pays_more_than_the_usual_ones(tmp_path, r
 
 @pytest.mark.parametrize("reward", ["icm", "rnd"])
 def test_a_rollout_is_scored_before_it_is_learned_from_and_pays_the_set_mean(tmp_path, reward):
-    with assembled(tmp_path, f"{spaces('dict')} {PPO} algo.n_steps=50 reward={reward}") as algo:
+    with bare.assembled(tmp_path, f"{spaces('dict')} {PPO} algo.n_steps=50 reward={reward}") as algo:
         untrained = deepcopy(algo.feed.reward.net)
         algo.run(150, lambda: None)
     untrained._inputs, batch = algo.feed.reward.inputs, newest(algo)
@@ -58,7 +58,7 @@ def test_a_rollout_is_scored_before_it_is_learned_from_and_pays_the_set_mean(tmp
 def test_the_published_reward_and_loss(tmp_path):
     flags = "reward.normalize=false reward.normalize_observations=false reward.curiosity_strength=0.3"
     env = f"{CORRIDOR} env.kwargs.shape=[84,84,3]"
-    with assembled(tmp_path, f"{env} {PPO} {JOINT} {flags} reward.forward_inverse_ratio=0.3") as algo:
+    with bare.assembled(tmp_path, f"{env} {PPO} {JOINT} {flags} reward.forward_inverse_ratio=0.3") as algo:
         net = deepcopy(algo.feed.reward.net)
         algo.run(24, lambda: None)
     batch = newest(algo)
@@ -74,7 +74,7 @@ def test_the_published_reward_and_loss(tmp_path):
 
 @pytest.mark.parametrize(("way", "is_random"), [("reward=icm", True), (JOINT, True), (JOINT, False)])
 def test_a_random_state_predictor_trains_only_the_heads(tmp_path, way, is_random):
-    with assembled(tmp_path, f"{CORRIDOR} {PPO} {way} reward.random_state_predictor={is_random}") as algo:
+    with bare.assembled(tmp_path, f"{CORRIDOR} {PPO} {way} reward.random_state_predictor={is_random}") as algo:
         before = deepcopy(algo.feed.reward.net.state_dict())
         algo.run(48, lambda: None)
     moved = {k.split(".")[0] for k, v in algo.feed.reward.net.state_dict().items() if not torch.equal(v, before[k])}
@@ -82,7 +82,7 @@ def test_a_random_state_predictor_trains_only_the_heads(tmp_path, way, is_random
 
 
 def test_a_step_in_which_the_env_failed_earns_and_teaches_nothing(tmp_path):
-    with assembled(tmp_path, f"{CORRIDOR} env.kwargs.shape=[2] {PPO} reward=icm") as algo:
+    with bare.assembled(tmp_path, f"{CORRIDOR} env.kwargs.shape=[2] {PPO} reward=icm") as algo:
         reward = algo.feed.reward
     history = history_of(*np.zeros((2, 1, 3), bool))
     batch = Transitions({**history.at(*history.index(0)).columns, LOST: np.array([False, False, True])})
@@ -92,7 +92,9 @@ def test_a_step_in_which_the_env_failed_earns_and_teaches_nothing(tmp_path):
 
 def test_replayed_steps_lose_their_novelty(tmp_path):
     bonus = "reward=rnd reward.normalize=false reward.scale=0.1 reward.update_proportion=16"
-    with assembled(tmp_path, f"{CORRIDOR} algo=dqn algo.n_steps=1 algo.learning_starts=999 n_envs=2 {bonus}") as algo:
+    with bare.assembled(
+        tmp_path, f"{CORRIDOR} algo=dqn algo.n_steps=1 algo.learning_starts=999 n_envs=2 {bonus}"
+    ) as algo:
         algo.run(240, lambda: None)
         assert algo.replay_buffer.sample(200).rewards.mean() < newest(algo).columns[SCORE].mean() / 3
 
@@ -107,21 +109,22 @@ def test_replayed_steps_lose_their_novelty(tmp_path):
 )
 def test_any_space_and_algorithm_and_each_part_is_logged(tmp_path, overrides):
     mix = "reward=mix reward.weights={env:1,icm:0.1,rnd:0.1} reward.icm.forward_inverse_ratio=0.3"
-    train(tmp_path, f"{overrides} {mix} total_timesteps=96")
+    bare.train(tmp_path, f"{overrides} {mix} total_timesteps=96")
     for name in ("rollout/return_of_icm", "rollout/return_of_rnd", "icm/inverse_loss", "rnd/error"):
         assert min(metrics(tmp_path, name).values()) > 0
 
 
 def test_a_bonus_mixes_with_preferences(tmp_path):
     mix = "reward=mix reward.weights={preference:1,icm:0.1} " + FEW_LABELS.replace("reward.", "reward.preference.")
-    result = train(tmp_path, f"{CORRIDOR} {PPO} {mix} reward.preference.first_round_step=1 total_timesteps=144")
+    early = "reward.preference={first_round_step:1,min_updates:0}"
+    result = train(tmp_path, f"{CORRIDOR} {PPO} {mix} {early} total_timesteps=144")
     assert result.labels["asked"] == 12
 
 
 def test_bonuses_that_pay_nothing_leave_the_run_as_it_was(tmp_path):
     shared = f"{spaces('box')} {PPO} total_timesteps=72"
     mix = "reward=mix reward.weights={env:1,icm:1,rnd:1} reward.icm.curiosity_strength=0 reward.rnd.scale=0"
-    runs = train(tmp_path / "plain", shared), train(tmp_path / "mix", f"{shared} {mix}")
+    runs = bare.train(tmp_path / "plain", shared), bare.train(tmp_path / "mix", f"{shared} {mix}")
     assert same_weights(*(weights(run.path) for run in runs))
 
 
@@ -134,17 +137,17 @@ def test_bonuses_that_pay_nothing_leave_the_run_as_it_was(tmp_path):
 )
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, overrides):
     overrides = f"{TILES} {overrides} checkpoint.every=48"
-    whole = train(tmp_path / "whole", overrides)
+    whole = bare.train(tmp_path / "whole", overrides)
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
         crash_at(patch, 90)
-        train(tmp_path / "broken", overrides)
+        bare.train(tmp_path / "broken", overrides)
     assert same_weights(weights(whole.path), weights(resume(tmp_path / "broken").path))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("reward", ["reward=icm", "reward=rnd", JOINT])
 def test_a_cuda_run_resumes(tmp_path, reward):
-    train(tmp_path, f"{spaces('dict', 'box')} {PPO} {reward} device=cuda total_timesteps=48")
+    bare.train(tmp_path, f"{spaces('dict', 'box')} {PPO} {reward} device=cuda total_timesteps=48")
     assert resume(tmp_path, "total_timesteps=96").env_steps == 96
 
 
@@ -158,4 +161,4 @@ def test_a_cuda_run_resumes(tmp_path, reward):
 )
 def test_what_cannot_work_is_refused(overrides, message):
     with pytest.raises(rlfb.ConfigError, match=message):
-        resolve(f"{CORRIDOR} {overrides}".split())
+        bare.checked(f"{CORRIDOR} {overrides}")

@@ -4,14 +4,18 @@ import collections
 import io
 import json
 import pickle
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 
 import cv2
+import httpx
 import numpy as np
 import pytest
 import torch
@@ -31,6 +35,7 @@ from rlfb.data.labels import LabelStore
 from rlfb.data.transitions import EXTRA, Transitions
 from rlfb.data.video import read_video
 from rlfb.envs.minecraft.game.pictures import squeezed
+from rlfb.envs.minecraft.game.tasks import FindCave
 from rlfb.labelling.camera import Camera
 from rlfb.policies.vpt.files import read_architecture
 from rlfb.policies.vpt.network import VPT, Architecture
@@ -108,34 +113,37 @@ def test_pictures_are_squeezed_as_openai_does(vpt_data):
     np.testing.assert_allclose(squeezed(frame, 128), expected["pov_resized"].astype(int), atol=1)
 
 
-def test_esc_and_death_terminate_and_the_limits_truncate(game):
+def test_esc_and_death_terminate_and_the_limits_truncate(game, monkeypatch):
     game.order(dies_at=2)
     with game.envs(2, max_episode_steps=2) as envs:
         envs.reset(TWO, TWO)
         assert step(envs, WAIT, ESC) == [(False, False), (True, False)] and step(envs, WAIT)[0][0]
         assert [(envs.metrics(row)["death_rate"], envs.metrics(row)["esc_rate"]) for row in TWO] == [(1, 0), (0, 1)]
-    game.order(still=True)
-    with game.envs(2, resolution=16) as envs:
+    game.order(limit=4)
+    monkeypatch.setattr(FindCave, "step_limit", 4)
+    with game.envs(2, max_episode_steps=4) as envs:
         envs.reset(TWO, TWO)
-        assert {flags for _ in range(3599) for flags in step(envs, WAIT, WAIT)} == {(False, False)}
+        assert {flags for _ in range(3) for flags in step(envs, WAIT, WAIT)} == {(False, False)}
         assert step(envs, WAIT, ESC) == [(False, True), (True, True)]
 
 
-@pytest.mark.parametrize(
-    ("fault", "kind"), [("hang", "hangs"), ("error_frame", "error_frames"), ("raise", "crashes"), ("exit", "crashes")]
-)
-def test_a_fault_truncates_and_restarts_only_its_own_game(game, fault, kind):
-    game.order(faults={"2": fault})
+def test_a_fault_truncates_and_restarts_only_its_own_game(game):
+    kinds = {"hang": "hangs", "error_frame": "error_frames", "raise": "crashes", "exit": "crashes"}
+    game.order(faults=dict(enumerate(kinds, 10)))  # the second game never gets as old as that
     with game.envs(2, step_timeout=2) as envs:
         envs.reset(TWO, TWO)
-        good = envs.step(ONE, np.array([WAIT])).obs["pov"][0]
-        outcome = envs.step(TWO, np.array([TURN, WAIT]))
-        assert outcome.truncated.tolist() == envs.lost(TWO).tolist() == [True, False] and not outcome.terminated.any()
-        assert (outcome.obs["pov"][0] == good).all() and len(game.survivors()) == 4
-        envs.reset(ONE, ONE)
-        assert step(envs, WAIT, WAIT) == [(False, False)] * 2
-        assert [steps_shown(envs.render(row)) for row in TWO] == [1, 2]
-        assert {name: count for name, count in envs.faults().items() if count} == {kind: 1}
+        expected = collections.Counter()
+        for i, kind in enumerate(kinds.values()):
+            while steps_shown(envs.render(0)) < 9 + i:
+                good = envs.step(ONE, np.array([WAIT])).obs["pov"][0]
+            outcome = envs.step(TWO, np.array([TURN, WAIT]))
+            assert outcome.truncated.tolist() == envs.lost(TWO).tolist() == [True, False]
+            assert not outcome.terminated.any() and (outcome.obs["pov"][0] == good).all() and len(game.survivors()) == 4
+            envs.reset(ONE, ONE)
+            assert step(envs, WAIT, WAIT) == [(False, False)] * 2
+            assert [steps_shown(envs.render(row)) for row in TWO] == [1, 2 * i + 2]
+            expected[kind] += 1
+            assert collections.Counter(envs.faults()) == expected
 
 
 def test_a_failed_reset_is_tried_again_with_its_seed_but_not_for_ever(game, monkeypatch):
@@ -220,6 +228,24 @@ def test_footage_keeps_a_window_of_frames_and_little_more(tmp_path_factory, wind
     np.testing.assert_allclose([frame[8, 8] for frame in frames_of(video)], expected, atol=7)
 
 
+def resume_with_a_person(run, overrides, log, n_answers):
+    """In this process, which saves starting another."""
+
+    def label():
+        try:
+            port = wait_until(lambda: re.search(r"Label at http://\S+:(\d+)/", log.read_text()))[1]
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client:
+                answer(client, run, n_answers)
+        except Exception:
+            signal.raise_signal(signal.SIGINT)  # or the run would wait for ever
+            raise
+
+    with log.open("w") as file, redirect_stdout(file), ThreadPoolExecutor() as pool:
+        person, result = pool.submit(label), resume(run, overrides)
+    person.result()
+    return result
+
+
 def test_a_person_labels_full_size_clips_across_faults_and_a_kill(game, tmp_path, monkeypatch, capsys):
     game.order(faults={"6": "error_frame"})
     run, labels = tmp_path / "run", "reward.n_queries=4 reward.n_rounds=2 reward.initial_fraction=0.5"
@@ -236,9 +262,7 @@ def test_a_person_labels_full_size_clips_across_faults_and_a_kill(game, tmp_path
     with monkeypatch.context() as patch, pytest.raises(rlfb.RlfbError, match=r"not started by you.*env\.python"):
         patch.setenv("RLFB_STATE_DIR", str(tmp_path / "stranger"))
         resume(run)
-    with serving(["train", f"resume={run}", "env.step_timeout=100"], tmp_path / "log") as (process, client):
-        answer(client, run, 2)
-        assert process.wait(120) == 0
+    assert resume_with_a_person(run, "env.step_timeout=100", tmp_path / "log", 2).status == "completed"
     result = json.loads((run / "result.json").read_text())
     assert (result["env_backend"], result["final"]["true_return"], result["labels"]["answered"]) == ("minerl", None, 4)
     assert result["best"]["by"] == "learned_reward" and "chosen by the learned one" in (tmp_path / "log").read_text()

@@ -1,5 +1,6 @@
 import math
 
+import bare
 import gymnasium
 import numpy as np
 import pytest
@@ -126,15 +127,16 @@ def test_a_bad_scene_is_refused(scene, message):
 
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
-    job = f"{NAVIGATION} algo.lr_schedule=constant"
-    train(tmp_path / "whole", f"{job} total_timesteps=800")
-    train(tmp_path / "broken", f"{job} total_timesteps=400")
+    job = f"{NAVIGATION.replace('experiment', 'env')} algo=td3 algo.n_steps=3"
+    bare.train(tmp_path / "whole", f"{job} total_timesteps=800")
+    bare.train(tmp_path / "broken", f"{job} total_timesteps=400")
     resume(tmp_path / "broken", "total_timesteps=800")
     assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
 
 
 def test_the_defaults_learn_to_reach_the_goal(tmp_path):
-    result = train(tmp_path, "experiment=navigation total_timesteps=48000 eval.n_episodes=100 video.n_episodes=1")
+    short = "total_timesteps=48000 eval.n_episodes=100 video.n_episodes=1 video.max_steps=60"
+    result = train(tmp_path, f"experiment=navigation {short}")
     assert result.initial["success_rate"] < 0.2 and result.final["success_rate"] > 0.7
     assert len((tmp_path / "episodes.csv").read_text().splitlines()) == 101
     assert (tmp_path / "videos" / "after.mp4").stat().st_size > 5000

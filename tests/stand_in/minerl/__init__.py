@@ -10,7 +10,7 @@ It takes orders from the JSON in `MINERL_STAND_IN`, all of them optional:
     idle_seconds   how long the game survives without a step
     leak_mb        how much it grows with each step
     dies_at        the step of each episode at which the player dies
-    still          keep to one picture, so that a step costs next to nothing
+    limit          the steps of an episode, in place of the task's
 """
 
 import gym

@@ -76,7 +76,7 @@ class Basalt(gym.Env):
     )
 
     def __init__(self, limit):
-        self._limit, self._seed, self._game, self._done = limit, None, None, True
+        self._limit, self._seed, self._game, self._done = ORDERS.get("limit", limit), None, None, True
         self._age, self._leaked = 0, []
 
     def seed(self, seed=None):
@@ -102,11 +102,10 @@ class Basalt(gym.Env):
 
     def _look(self):
         self._seen_at, left = time.monotonic(), int(self._yaw * WIDTH / 70) % (2 * WIDTH)
-        if not (ORDERS.get("still") and self._steps):
-            self._picture = self._world[:, left : left + WIDTH].copy()
-            self._picture[-20:], self._picture[-20:, : self._steps % WIDTH] = 0, 255
-            self._picture.flags.writeable = False
-        return {"pov": self._picture[::-1]}
+        picture = self._world[:, left : left + WIDTH].copy()
+        picture[-20:], picture[-20:, : self._steps % WIDTH] = 0, 255
+        picture.flags.writeable = False
+        return {"pov": picture[::-1]}
 
     def _fail(self, fault):
         if fault == "hang":
