@@ -11,6 +11,7 @@ It takes orders from the JSON in `MINERL_STAND_IN`, all of them optional:
     leak_mb        how much it grows with each step
     dies_at        the step of each episode at which the player dies
     limit          the steps of an episode, in place of the task's
+    still          keep to one picture, so that a step costs next to nothing
 """
 
 import gym

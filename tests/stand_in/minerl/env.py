@@ -102,10 +102,11 @@ class Basalt(gym.Env):
 
     def _look(self):
         self._seen_at, left = time.monotonic(), int(self._yaw * WIDTH / 70) % (2 * WIDTH)
-        picture = self._world[:, left : left + WIDTH].copy()
-        picture[-20:], picture[-20:, : self._steps % WIDTH] = 0, 255
-        picture.flags.writeable = False
-        return {"pov": picture[::-1]}
+        if not (ORDERS.get("still") and self._steps):
+            self._picture = self._world[:, left : left + WIDTH].copy()
+            self._picture[-20:], self._picture[-20:, : self._steps % WIDTH] = 0, 255
+            self._picture.flags.writeable = False
+        return {"pov": self._picture[::-1]}
 
     def _fail(self, fault):
         if fault == "hang":
