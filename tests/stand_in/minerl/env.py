@@ -76,7 +76,7 @@ class Basalt(gym.Env):
     )
 
     def __init__(self, limit):
-        self._limit, self._seed, self._game, self._done = limit, None, None, True
+        self._limit, self._seed, self._game, self._done = ORDERS.get("limit", limit), None, None, True
         self._age, self._leaked = 0, []
 
     def seed(self, seed=None):
