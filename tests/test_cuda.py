@@ -37,7 +37,7 @@ def test_seed_labels_get_features_from_the_gpu(tmp_path):
 
 def test_episodic_curiosity_trains_its_network_and_resumes(tmp_path):
     curious = "reward=episodic_curiosity reward.source=camera reward.warmup_steps=128 reward.buffer_steps=128"
-    train(tmp_path, f"env.id=toy_envs:Hallway-v0 {curious} algo.n_steps=16 total_timesteps=384 device=cuda")
+    train(tmp_path, f"env.id=toy_corridor:Hallway-v0 {curious} algo.n_steps=16 total_timesteps=384 device=cuda")
     assert resume(tmp_path, "total_timesteps=512 trust=true").env_steps == 512
 
 

@@ -156,6 +156,11 @@ def test_cells_are_equally_wide_on_both_sides_of_an_axis():
     assert shares([visits.trace(0), {"cells": [[0, 0, 1], [0, 0, 2]]}]) == {(-1, 0): 0.5, (0, 0): 1, (1, 0): 0.5}
 
 
+@pytest.mark.parametrize(("true_reward", "headline"), [(True, "true_return"), (False, "coverage")])
+def test_a_users_env_without_a_reward_is_scored_by_coverage(true_reward, headline):
+    assert bare.checked(f"{HALLWAY} env.true_reward={true_reward} reward=grid_oracle").task.headline == headline
+
+
 def test_rewards_sense_an_episodes_own_last_position_and_frame(tmp_path):
     mix = "reward=mix reward.weights={grid_oracle:1,episodic_curiosity:1}"
     with bare.assembled(tmp_path, f"{HALLWAY} n_envs=1 env.max_episode_steps=2 {mix}") as algo:

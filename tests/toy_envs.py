@@ -145,32 +145,6 @@ class Dial(gymnasium.Env):
         return np.float32([0]), np.nan if fault == "no_number" else -abs(self.x - 0.3), False, False, {}
 
 
-class Hallway(gymnasium.Env):
-    """A walk of one unit a step, from the wall at 0, that pays nothing. One of its four actions leads forward."""
-
-    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
-    observation_space, action_space = spaces.Box(0, 60, (1,)), spaces.Discrete(4)
-    camera_space, render_mode = spaces.Box(0, 255, (8, 8, 3), np.uint8), "rgb_array"
-
-    def _seen(self):
-        return np.float32([self.x]), {"position": (self.x, 0)}
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.x = 0
-        return self._seen()
-
-    def step(self, action):
-        self.x = max(self.x + (1, -1, 0, 0)[action], 0)
-        obs, info = self._seen()
-        return obs, 0.0, False, False, info
-
-    def camera(self):
-        return np.full((8, 8, 3), 4 * self.x, np.uint8)
-
-    render = camera
-
-
 gymnasium.register("Dial-v0", Dial, max_episode_steps=1, disable_env_checker=True)
 gymnasium.register("Spaces-v0", Spaces, max_episode_steps=10, disable_env_checker=True)
 gymnasium.register("Cue-v0", Cue, max_episode_steps=10)
@@ -178,4 +152,3 @@ gymnasium.register("Recall-v0", Recall, disable_env_checker=True)
 gymnasium.register("Swing-v0", "gymnasium.envs.classic_control:PendulumEnv", max_episode_steps=7)
 gymnasium.register("Clock-v0", Clock, max_episode_steps=5)
 gymnasium.register("Endless-v0", Clock)
-gymnasium.register("Hallway-v0", Hallway, max_episode_steps=60, disable_env_checker=True)

@@ -8,3 +8,6 @@ cell_size: 30 # in map units, for coverage and the grid oracle
 noisy_tv: null # or image, noise: new at each step; image_action, noise_action: the agent switches it
 tv_pictures: 30
 tv_action: 0 # the action that switches it: idle
+step_timeout: 60 # seconds, after which an engine counts as hung
+reset_timeout: 600
+retries: 3 # restarts in a row, before the run fails

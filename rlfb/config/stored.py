@@ -31,7 +31,7 @@ RESUME_MAY_CHANGE = (
 )
 HOW_PEOPLE_ANSWER = tuple(f".teacher_kwargs.{key}" for key in ("wait", "patience", "host", "port", "url", "video_dir"))
 HOW_THE_GAME_IS_RUN = ("python", "step_timeout", "reset_timeout", "retries", "max_memory_gb")
-"""Keys of real Minecraft and DeepMind Lab that do not change what happens in them."""
+"""Keys of real Minecraft, DeepMind Lab and ViZDoom that do not change what happens in them."""
 FILE_PLACES = (
     "reward.path",
     "reward.fixed.path",
@@ -119,7 +119,8 @@ def resumed(stored: Mapping[str, Any], folder: Path, overrides: Sequence[Overrid
     values = merged(stored, unflatten(typed))
     before, after = flatten(stored), flatten(values)
     changed = [key for key in after if key not in before or before[key] != after[key]]
-    has_engine = before.get("env.name") == "dmlab" or (before.get("env.python") and after["env.python"])
+    is_maze = before.get("env.name") in ("dmlab", "doom_mywayhome")
+    has_engine = is_maze or (before.get("env.python") and after["env.python"])
     problems = [
         f"{key.removesuffix('.name')} cannot change on resume, from {before.get(key)} to {after[key]}."
         for key in changed

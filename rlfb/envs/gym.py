@@ -107,7 +107,8 @@ class GymTask(Task):
         self, make_env: Callable[[bool], gymnasium.Env], has_true_reward: bool = True, cell_size: float | None = None
     ) -> None:
         self._make_env, self.cell_size = make_env, cell_size
-        self.key_metrics = ("coverage",) if cell_size else ()
+        if cell_size:
+            self.headline, self.key_metrics = (self.headline, ("coverage",)) if has_true_reward else ("coverage", ())
         self.capabilities = (TRUE_REWARD,) if has_true_reward else ()
         with self._adapted(False) as env:
             self.observation_space, self.action_space = env.observation_space, env.action_space

@@ -42,8 +42,6 @@ class Ant(GymTask):
             raise ConfigError("env=ant needs MuJoCo: pip install 'gymnasium[mujoco]', or rlfb's extra `mujoco`.")
         self._settings, self._has_reward = settings, settings.scenario != "no_reward"
         super().__init__(self._make_ant, self._has_reward, settings.cell_size)
-        if not self._has_reward:
-            self.headline, self.key_metrics = "coverage", ()
 
     def _make_ant(self, render: bool) -> gymnasium.Env:
         settings = self._settings

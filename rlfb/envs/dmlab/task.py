@@ -44,8 +44,6 @@ class DMLab(GymTask):
         self.max_episode_steps = scenario.seconds and math.ceil(
             scenario.seconds * FRAMES_PER_SECOND / settings.frame_skip
         )
-        if not scenario.has_reward:
-            self.headline, self.key_metrics = "coverage", ()
 
     def _make_level(self, render: bool) -> gymnasium.Env:
         return Shrunk(self._settings.with_tv(Level(self._settings)), self._settings.frame_size)

@@ -39,7 +39,8 @@ class MyWayHome(GymTask):
         self._settings, has_goal = settings, settings.scenario != "no_reward"
         super().__init__(self._make_maze, has_goal, settings.cell_size)
         self.max_episode_steps, self.fps = settings.max_episode_steps, TICS_PER_SECOND / settings.frame_skip
-        self.headline, self.key_metrics = ("success_rate", ("coverage",)) if has_goal else ("coverage", ())
+        if has_goal:
+            self.headline = "success_rate"
 
     def _make_maze(self, render: bool) -> gymnasium.Env:
         settings = self._settings

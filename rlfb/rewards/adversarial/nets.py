@@ -8,8 +8,9 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rlfb.data.spaces import channels_first, image_shape, is_image
+from rlfb.data.vectors import as_one_vector
 from rlfb.errors import ConfigError
-from rlfb.rewards.preference.nets import NetContext, RewardNet, as_one_vector
+from rlfb.rewards.preference.nets import NetContext, RewardNet
 
 CONVOLUTIONS = ((7, 3), (5, 2), (3, 1), (3, 1))
 """Size and stride."""

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple, cast
+from typing import Annotated, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from rlfb.data.spaces import channels_first, image_shape, is_image, leaves
 from rlfb.data.transitions import EXTRA
+from rlfb.data.vectors import as_one_vector
 from rlfb.policies.sb3 import small_cnn
 from rlfb.protocols import FEATURES, FROZEN_FEATURES, IMAGES
 
@@ -83,20 +84,6 @@ class CentredImage(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std
-
-
-def _as_vector(values: np.ndarray, space: Any) -> np.ndarray:
-    """Discrete values become one-hot."""
-    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return values.reshape(len(values), -1)
-    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-    one_hot = np.zeros((len(values), sizes.sum()), np.float32)
-    np.put_along_axis(one_hot, (values - space.start).reshape(len(values), -1) + sizes.cumsum() - sizes, 1, axis=1)
-    return one_hot
-
-
-def as_one_vector(columns: Mapping[str, np.ndarray], chosen: Mapping[str, spaces.Space]) -> np.ndarray:
-    return np.concatenate([_as_vector(columns[name], space) for name, space in chosen.items()], 1, dtype=np.float32)
 
 
 class StandardNet(RewardNet):

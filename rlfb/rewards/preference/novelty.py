@@ -9,7 +9,7 @@ from gymnasium import spaces
 from rlfb.data.history import History
 from rlfb.data.spaces import leaves
 from rlfb.data.transitions import Transitions
-from rlfb.rewards.preference.nets import as_one_vector
+from rlfb.data.vectors import as_one_vector
 
 N_REFRESHES = 20
 MOST_STATES = 10_000
