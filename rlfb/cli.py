@@ -1,11 +1,13 @@
 """The `rlfb` command. Each verb imports what it needs, so that help and listings start at once."""
 
 import argparse
+import atexit
+import gc
 import json
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -35,8 +37,23 @@ examples:
 common keys:  folds, seed, hyperparams=original, reward.epochs, reward.hidden_sizes, reward.net"""
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Libraries make a million objects that never die. Searching them for garbage took a second of each command."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _train(arguments: argparse.Namespace) -> int:
-    from rlfb.training import launch
+    with _importing():
+        from rlfb.training import launch
+
+        if not arguments.multirun:  # a sweep starts its fork server first
+            import rlfb.training.run  # noqa: F401
 
     if arguments.cfg:
         import yaml
@@ -77,7 +94,8 @@ def _list(arguments: argparse.Namespace) -> int:
 
 
 def _eval(arguments: argparse.Namespace) -> int:
-    from rlfb.training.stored import StoredRun
+    with _importing():
+        from rlfb.training.stored import StoredRun
 
     run = StoredRun(arguments.run, arguments.checkpoint, arguments.trust, arguments.seed)
     if run.task.notice:
@@ -90,7 +108,8 @@ def _eval(arguments: argparse.Namespace) -> int:
 
 
 def _record(arguments: argparse.Namespace) -> int:
-    from rlfb.training.stored import StoredRun
+    with _importing():
+        from rlfb.training.stored import StoredRun
 
     if arguments.out and arguments.out.suffix.lower() != ".mp4":
         raise ConfigError(f"--out {arguments.out} must end in .mp4.")
@@ -130,7 +149,9 @@ def _report(arguments: argparse.Namespace) -> int:
 
 def _fit_reward(arguments: argparse.Namespace) -> int:
     from rlfb.sweeps.command import asks_for_search, search_fit
-    from rlfb.training.fit_reward import fit_reward
+
+    with _importing():
+        from rlfb.training.fit_reward import fit_reward
 
     is_override = {word: "=" in word and not Path(word).exists() for word in arguments.overrides}
     sources = [Path(word) for word in is_override if not is_override[word]]
@@ -299,6 +320,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # or Python searches all that is left for garbage, several times, before it ends
     parser = _parser()
     arguments, rest = parser.parse_known_args(argv)
     # Overrides may stand on both sides of a flag.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -29,12 +30,16 @@ def shipped(name: str, hyperparams: dict[str, Any]) -> dict[str, Any]:
 @cache
 def _read_presets(name: str) -> list[Any]:
     paths = sorted((CONF_DIR / "presets" / name).glob("*.yaml"))
-    return [_spelt_out(**preset) for path in paths for preset in yaml.safe_load(path.read_bytes())]
+    return [_spelt_out(**preset) for path in paths for preset in _read(path)]
 
 
 def _spelt_out(like: str | None = None, **preset: Any) -> dict[str, Any]:
     """A shipped preset can take its values from a shipped `hyperparams` file."""
-    return preset | (yaml.safe_load((CONF_DIR / "hyperparams" / f"{like}.yaml").read_bytes()) if like else {})
+    return preset | (_read(CONF_DIR / "hyperparams" / f"{like}.yaml") if like else {})
+
+
+def _read(path: Path) -> Any:
+    return yaml.load(path.read_bytes(), yaml.CSafeLoader)
 
 
 def task_facts(task: Task) -> Facts:

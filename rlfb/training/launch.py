@@ -33,11 +33,10 @@ def job_folder() -> RunFolder:
     return RunFolder(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
 
 
-def _job(config: DictConfig) -> Result:
-    """Hydra's task function."""
+def _start(checked: Checked) -> Result:
     from rlfb.training.run import run
 
-    return run(check_job(config), job_folder(), list(HydraConfig.get().overrides.task))
+    return run(checked, job_folder(), list(HydraConfig.get().overrides.task))
 
 
 def _resume(folder: RunFolder, overrides: list[Override]) -> Result:
@@ -62,8 +61,8 @@ def train(overrides: Sequence[str], config_dir: str | Path | None = None) -> Res
         return _resume(RunFolder(paths[-1]), parse([override for override in overrides if not is_resume(override)]))
     hydra = make_hydra(config_dir)
     config = hydra.compose_config("config", list(overrides), RunMode.RUN)
-    check_job(config)
-    return call_as_job(_job, config, hydra.config_loader, in_sweep=False)
+    checked = check_job(config)
+    return call_as_job(lambda _: _start(checked), config, hydra.config_loader, in_sweep=False)
 
 
 def is_resume(override: str) -> bool:

@@ -127,8 +127,7 @@ class _Run:
         return progress["rows"]
 
     def execute(self) -> Result:
-        with randomness.separate_stream(0):
-            self.tracker = Tracker(self.config, self.result, str(self.folder.about()["id"]))
+        self.tracker = Tracker(self.config, self.result, self.folder.about())
         files = []
         try:
             with self._stopping_cleanly():
@@ -147,8 +146,9 @@ class _Run:
             raise
         finally:
             self.console.stop()
+            self.tracker.flush()
             self._write_result()
-            self.tracker.finish(self.result, files)
+            self.tracker.finish(files)
         self.console.say(summary(self.result, self.tracker.where, self.watch.drift()))
         return self.result
 

@@ -3,8 +3,10 @@
 import logging
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,51 +18,66 @@ from rlfb.wandb_account import is_logged_in, quieten
 log = logging.getLogger(__name__)
 
 INIT_TIMEOUT_SECONDS, FINISH_TIMEOUT_SECONDS = 20, 120
+# W&B would store the command line, the git remote's URL, the script and the git diff. Any of them can hold a password.
+_NOTHING_PRIVATE: dict[str, Any] = {"x_disable_meta": True, "disable_git": True, "save_code": False}
+
+
+@contextmanager
+def _guard(failed_to: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.warning(f"W&B could not {failed_to}: {str(error) or type(error).__name__}")
 
 
 class Tracker:
-    def __init__(self, config: Config, result: Result, run_id: str) -> None:
+    """A thread makes the calls, in order, so training does not wait for the server."""
+
+    def __init__(self, config: Config, result: Result, about: dict[str, Any]) -> None:
+        """`about` is the folder's `run.json`."""
+        self._config, self._result, self._about = config, result, about
+        self._thread = ThreadPoolExecutor(1, "wandb")
         self._run: Any = None
+        self._can_log = False
         self.where: str | None = None
         """A link, or the command that uploads an offline run."""
         mode: str = config.wandb.mode
         if mode == "auto":
             mode = os.environ.get("WANDB_MODE", mode).lower().replace("dryrun", "offline")
-        if mode == "disabled":
-            return
-        quieten()
+        if mode != "disabled":
+            quieten()
+            with _guard("start, so this run is only in its folder"):
+                import_module("wandb")  # here, since two threads that import the same libraries can trip each other
+                self._thread.submit(self._connect, mode)
+
+    def _connect(self, mode: str) -> None:
+        run_id = str(self._about["id"])
         if mode != "offline":
-            with self._guard("go online, so this run is logged offline"):
+            with _guard("go online, so this run is logged offline"):
                 if is_logged_in():
                     online_id, run_id = run_id, f"{run_id}-offline"  # W&B keeps hold of an id that failed to start
-                    self._start(config, result, online_id, "online")
+                    self._start(online_id, "online")
                 elif mode == "online":
                     raise PermissionError("you are not logged in; run `wandb login`")
         if self._run is None:
-            with self._guard("start, so this run is only in its folder"):
-                self._start(config, result, run_id, "offline")
+            with _guard("start, so this run is only in its folder"):
+                self._start(run_id, "offline")
 
-    @contextmanager
-    def _guard(self, failed_to: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            log.warning(f"W&B could not {failed_to}: {str(error) or type(error).__name__}")
-
-    def _start(self, config: Config, result: Result, run_id: str, mode: Any) -> None:
+    def _start(self, run_id: str, mode: Any) -> None:
         import wandb
 
+        result, settings = self._result, self._config.wandb
         names = [result.env_id or result.env, result.algo, result.reward]
-        tags = [f"env_backend:{result.env_backend}", *names, *config.wandb.tags]
+        group = result.condition or "-".join(names)
         self._run = wandb.init(
             id=run_id,
-            name=config.wandb.name
-            or f"{'-'.join([result.condition] if result.condition else names)}-seed{result.seed}",
-            project=config.wandb.project,
-            entity=config.wandb.entity,
-            group=config.wandb.group or result.condition or "-".join(names),
-            tags=[tag[:64] for tag in tags],
-            config=config.model_dump(mode="json") | {"env_backend": result.env_backend},
+            name=settings.name or f"{group}-seed{result.seed}",
+            project=settings.project,
+            entity=settings.entity,
+            group=settings.group or group,
+            tags=[tag[:64] for tag in (f"env_backend:{result.env_backend}", *names, *settings.tags)],
+            config=self._config.model_dump(mode="json")
+            | {"env_backend": result.env_backend, "git": self._about.get("git")},
             dir=result.path,
             mode=mode,
             resume="allow" if mode == "online" else None,
@@ -71,43 +88,56 @@ class Tracker:
                 finish_timeout=FINISH_TIMEOUT_SECONDS,
                 finish_timeout_raises=True,
                 x_save_requirements=False,
+                **_NOTHING_PRIVATE,
             ),
         )
-        entity = self._run.entity if mode == "online" else config.wandb.entity
-        result.wandb = {"id": run_id, "mode": mode, "project": config.wandb.project, "entity": entity or ""}
+        entity = self._run.entity if mode == "online" else settings.entity
+        result.wandb = {"id": run_id, "mode": mode, "project": settings.project, "entity": entity or ""}
         # W&B's own step only ever rises, so after a resume it would drop points; plots use ours.
         self._run.define_metric("*", step_metric="env_steps")
+        self._can_log = True
         self.where = (
             self._run.url if mode == "online" else f"offline; upload with: wandb sync {Path(self._run.dir).parent}"
         )
 
     def log(self, row: Metrics) -> None:
-        if self._run is not None:
-            run, self._run = self._run, None
-            with self._guard("log, so the rest of this run is only in its folder"):
-                run.log(dict(row))
-                self._run = run
+        self._thread.submit(self._log, dict(row))
+
+    def _log(self, row: Metrics) -> None:
+        if self._can_log:
+            self._can_log = False
+            with _guard("log, so the rest of this run is only in its folder"):
+                self._run.log(row)
+                self._can_log = True
 
     def log_video(self, path: Path, env_steps: int) -> None:
-        if self._run is not None:
-            with self._guard(f"log {path.name}"):
+        self._thread.submit(self._log_video, path, env_steps)
+
+    def _log_video(self, path: Path, env_steps: int) -> None:
+        if self._can_log:
+            with _guard(f"log {path.name}"):
                 import wandb
 
                 name = "during" if path.stem.startswith("step_") else path.stem
                 self._run.log({f"videos/{name}": wandb.Video(str(path), format="mp4"), "env_steps": env_steps})
 
-    def finish(self, result: Result, files: list[Path]) -> None:
+    def flush(self) -> None:
+        """Wait for the thread. Then the result says where the run is, and nothing more can be logged."""
+        self._thread.shutdown()
+
+    def finish(self, files: list[Path]) -> None:
         """Close the run, with these files as its model artifact."""
+        self.flush()
         if self._run is None:
             return
-        with self._guard("store the result"):
+        with _guard("store the result"):
             import wandb
 
-            self._run.summary.update({key: value for key, value in asdict(result).items() if key != "path"})
+            self._run.summary.update({key: value for key, value in asdict(self._result).items() if key != "path"})
             if files:
                 artifact = wandb.Artifact(f"model-{self._run.id}", type="model")
                 for path in files:
                     artifact.add_file(str(path))
                 self._run.log_artifact(artifact, aliases=["final"])
-        with self._guard("close the run"):
-            self._run.finish(exit_code=int(result.status not in ("completed", "pruned")))
+        with _guard("close the run"):
+            self._run.finish(exit_code=int(self._result.status not in ("completed", "pruned")))
