@@ -6,13 +6,16 @@ import gc
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import rlfb
 from rlfb.errors import ConfigError, RlfbError
+from rlfb.imports import importing
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
@@ -37,19 +40,8 @@ examples:
 common keys:  folds, seed, hyperparams=original, reward.epochs, reward.hidden_sizes, reward.net"""
 
 
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Libraries make a million objects that never die. Searching them for garbage took a second of each command."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _train(arguments: argparse.Namespace) -> int:
-    with _importing():
+    with importing():
         from rlfb.training import launch
 
         if not arguments.multirun:  # a sweep starts its fork server first
@@ -64,28 +56,25 @@ def _train(arguments: argparse.Namespace) -> int:
         from rlfb.sweeps.command import sweep
 
         sweep(arguments.overrides, arguments.config_dir)
-    elif launch.train(arguments.overrides, arguments.config_dir).status == "interrupted":
+    elif launch.train(arguments.overrides, arguments.config_dir, worker=True).status == "interrupted":
         return INTERRUPTED
     return 0
 
 
 def _list(arguments: argparse.Namespace) -> int:
     from rlfb import registry
+    from rlfb.config.completion import choice_files
     from rlfb.errors import suggest
 
     registry.load_plugins(arguments.plugins)
     groups = {
         kind: {name: c.summary for name, c in components.items()} for kind, components in registry.COMPONENTS.items()
     }
-    for folder in filter(None, (registry.CONF_DIR, arguments.config_dir)):
-        for group in ("env", "algo", "reward", "hyperparams", "experiment", "search"):
-            for path in sorted(Path(folder, group).glob("*.yaml")):
-                comments = [
-                    line[2:]
-                    for line in path.read_text("utf-8-sig").splitlines()
-                    if line.startswith("# ") and "@package" not in line
-                ]
-                groups.setdefault(group, {}).setdefault(path.stem, "".join(comments[:1]))
+    for group, files in choice_files(arguments.config_dir).items():
+        for name, path in files.items():
+            lines = path.read_text("utf-8-sig").splitlines()
+            comments = [line[2:] for line in lines if line.startswith("# ") and "@package" not in line]
+            groups.setdefault(group, {}).setdefault(name, "".join(comments[:1]))
     if arguments.kind and arguments.kind not in groups:
         raise ConfigError(f"There is no kind called {arguments.kind!r}. {suggest(arguments.kind, groups)}")
     for kind in [arguments.kind] if arguments.kind else groups:
@@ -94,7 +83,7 @@ def _list(arguments: argparse.Namespace) -> int:
 
 
 def _eval(arguments: argparse.Namespace) -> int:
-    with _importing():
+    with importing():
         from rlfb.training.stored import StoredRun
 
     run = StoredRun(arguments.run, arguments.checkpoint, arguments.trust, arguments.seed)
@@ -108,7 +97,7 @@ def _eval(arguments: argparse.Namespace) -> int:
 
 
 def _record(arguments: argparse.Namespace) -> int:
-    with _importing():
+    with importing():
         from rlfb.training.stored import StoredRun
 
     if arguments.out and arguments.out.suffix.lower() != ".mp4":
@@ -150,7 +139,7 @@ def _report(arguments: argparse.Namespace) -> int:
 def _fit_reward(arguments: argparse.Namespace) -> int:
     from rlfb.sweeps.command import asks_for_search, search_fit
 
-    with _importing():
+    with importing():
         from rlfb.training.fit_reward import fit_reward
 
     is_override = {word: "=" in word and not Path(word).exists() for word in arguments.overrides}
@@ -192,6 +181,24 @@ def _labels(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _argcomplete() -> Any:
+    try:
+        return import_module("argcomplete")
+    except ImportError as error:
+        raise RlfbError("Shell completion needs a package: pip install argcomplete") from error
+
+
+def _completion(arguments: argparse.Namespace) -> int:
+    print(_argcomplete().shellcode(["rlfb"], shell=arguments.shell))
+    return 0
+
+
+def _complete_override(prefix: str, parsed_args: argparse.Namespace, **_: Any) -> list[str]:
+    from rlfb.config.completion import completions
+
+    return completions(prefix, parsed_args.overrides or [], parsed_args.config_dir)
+
+
 def _listed(words: Sequence[str]) -> list[str]:
     return [item.strip() for word in words for item in word.split(",") if item.strip()]
 
@@ -211,7 +218,8 @@ def _parser() -> argparse.ArgumentParser:
         "train", help="train an agent", epilog=_TRAIN_HELP, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     train.set_defaults(verb=_train)
-    train.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    overrides: Any = train.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    overrides.completer = _complete_override
     train.add_argument(
         "-m", "--multirun", action="store_true", help="run a job per combination of a,b,c values, or a search"
     )
@@ -316,12 +324,18 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="report agreement with these labels or models",
     )
+
+    completion = verbs.add_parser("completion", help="print the script that gives a shell tab completion")
+    completion.set_defaults(verb=_completion)
+    completion.add_argument("shell", choices=["bash", "zsh", "fish", "powershell"])
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # or Python searches all that is left for garbage, several times, before it ends
     parser = _parser()
+    if "_ARGCOMPLETE" in os.environ:  # a shell is asking; this prints the answer and ends the process
+        _argcomplete().autocomplete(parser, always_complete_options=False)
     arguments, rest = parser.parse_known_args(argv)
     # Overrides may stand on both sides of a flag.
     if rest and (not hasattr(arguments, "overrides") or any(word.startswith("-") for word in rest)):

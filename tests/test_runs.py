@@ -230,7 +230,7 @@ def test_a_save_that_fails_halfway_leaves_the_last_checkpoint(tmp_path, monkeypa
         raise OSError("No space left on device")
 
     monkeypatch.setattr(files, "save_file", disk_full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(rlfb.RlfbError, match="No space"):
         resume(tmp_path, "total_timesteps=256")
     assert same_weights(weights(tmp_path), before)
     assert not list(tmp_path.rglob("*.partial"))

@@ -29,6 +29,11 @@ class EvalSettings(Settings):
     def most_episodes(self) -> int:
         return AUTO_EPISODES if self.n_episodes == "auto" else self.n_episodes
 
+    @property
+    def n_shared(self) -> int:
+        """How many episodes all of a run's evaluations have in common."""
+        return min(self.most_episodes, self.n_episodes_during)
+
 
 class CheckpointSettings(Settings):
     every: PositiveInt | None
@@ -71,3 +76,7 @@ class Config(Settings):
     checkpoint: CheckpointSettings
     video: VideoSettings
     wandb: WandbSettings
+
+    @property
+    def eval_interval(self) -> int:
+        return self.eval.every or max(self.total_timesteps // 10, 1)

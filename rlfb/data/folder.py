@@ -25,6 +25,7 @@ MAX_TEXT_BYTES, MAX_DEPTH = 2**20, 64
 SIMULATED = " (simulated)"
 RANKINGS = "rankings"
 """The folder, in a run's, for people's comparisons of it with other runs."""
+_SIGNS_OF_A_RUN = ("run.json", "config.yaml", "result.json", "metrics.csv", "labels.sqlite", "checkpoints")
 _LIBRARIES = ("rlfb", "torch", "stable-baselines3", "gymnasium", "numpy", "numba", "hydra-core", "wandb")
 
 Evaluation = dict[str, float | int | None]
@@ -135,10 +136,7 @@ class RunFolder:
                     self.path.rmdir()
 
     def check_unused(self) -> None:
-        if any(
-            (self.path / name).exists()
-            for name in ("run.json", "config.yaml", "result.json", "metrics.csv", "labels.sqlite")
-        ):
+        if any((self.path / name).exists() for name in _SIGNS_OF_A_RUN):
             raise RlfbError(f"{self.path} already holds a run. Use resume={self.path}, or another hydra.run.dir.")
 
     def create(self, run_id: str, overrides: list[str]) -> None:

@@ -36,20 +36,25 @@ def enlarged(picture: np.ndarray, least_side: int) -> np.ndarray:
     return picture.repeat(zoom, axis=0).repeat(zoom, axis=1) if zoom > 1 else picture
 
 
+def _with_even_sides(picture: np.ndarray) -> np.ndarray:
+    """yuv420p needs them."""
+    rows, columns = picture.shape[0] % 2, picture.shape[1] % 2
+    return np.pad(picture, ((0, rows), (0, columns), (0, 0)), "edge") if rows or columns else picture.copy()
+
+
 def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
     """H.264 in an .mp4, or VP8 in a .webm. Frames are encoded as they come."""
     import av
 
     pictures, (codec, settings, options) = iter(pictures), _FORMATS[path.suffix.lower()]
     first = next(pictures)
-    padding = ((0, first.shape[0] % 2), (0, first.shape[1] % 2), (0, 0))  # yuv420p needs even sides
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial, av.open(str(partial), "w", path.suffix[1:].lower(), options) as container:
-        height, width, _ = np.pad(first, padding).shape
+        height, width, _ = _with_even_sides(first).shape
         rate, layout = Fraction(fps).limit_denominator(100), {"width": width, "height": height, "pix_fmt": "yuv420p"}
         stream: Any = container.add_stream(codec, rate, settings, **layout)
         for picture in itertools.chain([first], pictures):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.pad(picture, padding, "edge"), "rgb24")))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(_with_even_sides(picture), "rgb24")))
         container.mux(stream.encode())
 
 

@@ -8,11 +8,14 @@ from typing import Any
 
 from rlfb.data.files import load_tree, save_tree
 from rlfb.errors import RlfbError, suggest
-from rlfb.policies.actor import Actor
 
 FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 POLICY_PARTS = ("env_steps", "policy", "deterministic", "evaluation", "score")
+
+
+def step_name(env_steps: int) -> str:
+    return f"step_{env_steps:012d}"
 
 
 class Checkpoints:
@@ -22,13 +25,9 @@ class Checkpoints:
     def path(self, name: str) -> Path:
         return self.folder / f"{name}{SUFFIX}"
 
-    def save(self, name: str, actor: Actor, parts: dict[str, Any]) -> Path:
-        if not all(parameter.isfinite().all() for parameter in actor.parameters()):
-            raise RlfbError(
-                "Training diverged: the policy's weights are NaN or infinite. Try a lower algo.learning_rate."
-            )
+    def save(self, name: str, parts: dict[str, Any]) -> Path:
         self.folder.mkdir(exist_ok=True)
-        save_tree(self.path(name), "checkpoint", FORMAT_VERSION, {"policy": actor.snapshot(), **parts})
+        save_tree(self.path(name), "checkpoint", FORMAT_VERSION, parts)
         return self.path(name)
 
     def load(self, name: str, only: tuple[str, ...] | None = None) -> dict[str, Any]:
@@ -38,6 +37,13 @@ class Checkpoints:
                 f"{self.folder} has no checkpoint {name!r}. {suggest(name, names) if names else ''}".strip()
             )
         return load_checkpoint(self.path(name), only)
+
+    def to_resume(self) -> dict[str, Any] | None:
+        """None if the run ended before its first checkpoint."""
+        saved = self.load("latest") if self.path("latest").exists() else None
+        if saved and "run" not in saved:
+            raise RlfbError(f"{self.folder.parent} cannot be resumed: of a search's runs, only the policy is kept.")
+        return saved
 
     def keep_only_policies(self) -> None:
         """Make `latest` the newest policy alone, without the replay buffer and optimisers."""

@@ -3,12 +3,18 @@
 import logging
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
 
 from tqdm import tqdm
 
+from rlfb.config.schema import Config
 from rlfb.data.drift import Drift
 from rlfb.data.folder import Evaluation, Result
 from rlfb.data.text import number
+from rlfb.protocols import Reward, Task
+from rlfb.training.evaluation import Episode
 
 SECONDS_BETWEEN_LINES = 15
 _BEST_BY = {"learned_reward": "chosen by the learned one", "recency": "only the newest"}
@@ -25,8 +31,17 @@ class Console(logging.Handler):
         self._started = self._last_line = time.monotonic()
 
     def say(self, text: str) -> None:
-        tqdm.write("\n".join(self._prefix + line for line in text.splitlines()))
-        sys.stdout.flush()
+        if text:
+            tqdm.write("\n".join(self._prefix + line for line in text.splitlines()))
+            sys.stdout.flush()
+
+    @contextmanager
+    def showing_warnings(self) -> Iterator[Self]:
+        logging.getLogger("rlfb").addHandler(self)
+        try:
+            yield self
+        finally:
+            logging.getLogger("rlfb").removeHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
         self.say(f"Warning: {record.getMessage()}")
@@ -66,6 +81,30 @@ class Console(logging.Handler):
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+
+def heading(result: Result) -> str:
+    lines = [result.notice] if result.notice else []
+    if result.simulated:
+        lines.append("The reward model is fitted to a simulated teacher, so this run says nothing about real people.")
+    choices = f"algo={result.algo} reward={result.reward}" + f" condition={result.condition}" * bool(result.condition)
+    return "\n".join([*lines, f"{result.env_id or result.env}: {choices} seed={result.seed}, in {result.path}"])
+
+
+def advice(config: Config, task: Task, reward: Reward, episodes: list[Episode]) -> str:
+    """What the start policy's episodes show the user should know, if anything."""
+    lines = []
+    if any(episode.capped for episode in episodes):
+        lines.append(f"Episodes that do not end are cut at eval.max_steps={config.eval.max_steps} in evaluation.")
+    sign_matters = reward.learned and not (reward.judges_endings or task.holds_last_state)
+    if sign_matters and any(episode.terminated for episode in episodes):
+        lines.append(
+            "Episodes of this env can end early, so the sign of a learned reward alone can teach the agent to end "
+            "or prolong them."
+            + " env.fixed_horizon=true makes all episodes equally long."
+            * ("fixed_horizon" in config.env)
+        )
+    return "\n".join(lines)
 
 
 def summary(result: Result, tracked_at: str | None, drift: Drift | None = None) -> str:

@@ -2,6 +2,8 @@
 
 import csv
 import io
+from bisect import bisect_left
+from operator import itemgetter
 from pathlib import Path
 
 from rlfb.data.files import write_text
@@ -15,6 +17,23 @@ class MetricsFile:
         self.path, self.rows = path, rows
         self._rewrite()
 
+    def add(self, row: Metrics) -> None:
+        """In the order of env steps, merged with any row of the same step."""
+        place = bisect_left(self.rows, row["env_steps"], key=itemgetter("env_steps"))
+        if place < len(self.rows) and self.rows[place]["env_steps"] == row["env_steps"]:
+            row = self.rows.pop(place) | row
+        self.rows.insert(place, row)
+        self._can_append &= place >= self._n_written and not row.keys() - self._columns
+
+    def write(self) -> None:
+        if not self._can_append:
+            self._rewrite()
+        elif self._n_written < len(self.rows):
+            self._can_append = False  # should a full disk cut a row short
+            with self.path.open("a", newline="", encoding="utf-8") as file:
+                csv.DictWriter(file, self._columns).writerows(self.rows[self._n_written :])
+            self._n_written, self._can_append = len(self.rows), True
+
     def _rewrite(self) -> None:
         self._columns = ["env_steps", *sorted({name for row in self.rows for name in row} - {"env_steps"})]
         text = io.StringIO()
@@ -22,15 +41,4 @@ class MetricsFile:
         writer.writeheader()
         writer.writerows(self.rows)
         write_text(self.path, text.getvalue())
-
-    def log(self, row: Metrics) -> None:
-        is_same_step = bool(self.rows) and self.rows[-1]["env_steps"] == row["env_steps"]
-        self.rows.append(self.rows.pop() | row if is_same_step else row)
-        is_late = len(self.rows) > 1 and row["env_steps"] < self.rows[-2]["env_steps"]
-        if is_late:
-            self.rows.sort(key=lambda row: row["env_steps"])
-        if is_same_step or is_late or row.keys() - self._columns:
-            self._rewrite()
-        else:
-            with self.path.open("a", newline="", encoding="utf-8") as file:
-                csv.DictWriter(file, self._columns).writerow(row)
+        self._n_written, self._can_append = len(self.rows), True

@@ -18,13 +18,22 @@ from rlfb.training.evaluation import play, start_seeds
 from rlfb.training.randomness import separate_stream
 
 MIN_SIDE = 128
+ENOUGH_FPS = 25
+"""An env that has twice as many steps a second, or more, is not drawn at each of them."""
 
 
-def frames(envs: Envs, actor: Actor, settings: EvalSettings, seeds: np.ndarray, max_steps: int) -> Iterator[np.ndarray]:
-    """These episodes side by side in a grid. One that has ended stays on its last picture."""
+def _stride(task: Task) -> int:
+    return max(int(task.fps / ENOUGH_FPS), 1)
+
+
+def frames(
+    envs: Envs, actor: Actor, settings: EvalSettings, seeds: np.ndarray, max_steps: int, stride: int
+) -> Iterator[np.ndarray]:
+    """These episodes side by side in a grid, at every `stride`-th step. One that has ended keeps its last picture."""
     n_columns, grid = math.ceil(math.sqrt(len(seeds))), None
-    for rows, _ in play(envs, actor, seeds, settings.deterministic, max_steps):
-        for row in rows:
+    for t, (rows, step) in enumerate(play(envs, actor, seeds, settings.deterministic, max_steps)):
+        drawn = rows if step is None or t % stride == 0 or t == max_steps else rows[step.terminated | step.truncated]
+        for row in drawn:
             picture = envs.render(row)
             height, width, _ = picture.shape
             if grid is None:
@@ -32,7 +41,8 @@ def frames(envs: Envs, actor: Actor, settings: EvalSettings, seeds: np.ndarray, 
             top, left = row // n_columns * height, row % n_columns * width
             grid[top : top + height, left : left + width] = picture
         assert grid is not None
-        yield enlarged(grid, MIN_SIDE)
+        if len(drawn) == len(rows):
+            yield enlarged(grid, MIN_SIDE)
 
 
 def record(
@@ -48,7 +58,8 @@ def record(
     prepare_rendering()
     with separate_stream(settings.seed), closing(task.make(n_episodes, render=True)) as envs:
         shown = WithBonus(envs, reward) if reward and reward.watcher() else envs
-        write_video(path, frames(shown, actor, settings, start_seeds(settings, n_episodes), max_steps), task.fps)
+        pictures = frames(shown, actor, settings, start_seeds(settings, n_episodes), max_steps, _stride(task))
+        write_video(path, pictures, task.fps / _stride(task))
         return envs.faults()
 
 
@@ -56,7 +67,8 @@ def _episodes(task: Task, actor: Actor, settings: EvalSettings, n_episodes: int)
     """One after another: the episode's number, and a picture."""
     with separate_stream(settings.seed), closing(task.make(1, render=True)) as envs:
         for number, seed in enumerate(start_seeds(settings, n_episodes), start=1):
-            yield from ((number, p) for p in frames(envs, actor, settings, np.array([seed]), settings.max_steps))
+            for picture in frames(envs, actor, settings, np.array([seed]), settings.max_steps, _stride(task)):
+                yield number, picture
 
 
 def watch(task: Task, actor: Actor, settings: EvalSettings, n_episodes: int) -> None:
@@ -78,4 +90,4 @@ def watch(task: Task, actor: Actor, settings: EvalSettings, n_episodes: int) -> 
             pygame.display.flip()
             if pygame.event.get(pygame.QUIT):
                 return
-            clock.tick(task.fps)
+            clock.tick(task.fps / _stride(task))
