@@ -63,7 +63,7 @@ def test_without_a_login_the_run_is_logged_offline_and_reads_back_whole(tmp_path
     assert server.requests == []
     records = read_back(tmp_path)
     expected = [
-        "reward.n_queries",
+        '"n_queries":12',
         "env_backend:gymnasium",
         "eval/true_return",
         "reward/heldout_accuracy",

@@ -32,7 +32,7 @@ ENVS = {
 }
 RUNS = {
     "CartPole, PPO": ("env.id=CartPole-v1 algo=ppo", 100_000),
-    "Pendulum, SAC": ("env.id=Pendulum-v1 algo=sac", 10_000),
+    "Pendulum, SAC": ("env.id=Pendulum-v1 algo=sac", 12_000),
     "Hopper, PPO": ("env.id=Hopper-v5 algo=ppo", 40_000),
     "Reach, PPO": (f"{ENVS['Reach (image)']} algo=ppo", 20_000),
 }

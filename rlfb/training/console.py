@@ -120,6 +120,8 @@ def summary(result: Result, tracked_at: str | None, drift: Drift | None = None) 
             f"Labels from the teacher {result.teacher}: "
             + ", ".join(f"{n} {name}" for name, n in result.labels.items())
         )
+    elif n_seeded := result.labels.get("seeded"):
+        lines.append(f"Labels: {n_seeded} given at the start, and none asked for.")
     if faults := [f"{count} {name.replace('_', ' ')}" for name, count in result.faults.items() if count]:
         lines.append(f"Faults: {', '.join(faults)}")
     if result.best and (by := _BEST_BY.get(result.best["by"])):

@@ -135,8 +135,8 @@ class Exams:
     def start_worker(self, config: Config, videos: Path) -> None:
         self._worker = Worker(partial(_examiner_in_worker, config, videos.resolve()))
 
-    def ask(self, exam: Exam, actor: Actor | None = None, here: bool = False) -> None:
-        """`actor` is the exam's policy, if that is at hand. With `here`, this process does the work, and now."""
+    def ask(self, exam: Exam, actor: Actor, here: bool = False) -> None:
+        """`actor` is the exam's policy. With `here`, this process does the work, and now."""
         exam = deepcopy(exam) if self._worker else exam  # training goes on before the outcome is taken
         plots_bonus = exam.video and self._reward.watcher()
         if self._worker and not (here or plots_bonus):

@@ -18,7 +18,7 @@ from rlfb.errors import ConfigError
 
 _HOLDS_A_SECRET = (
     "seems to hold a key or password, and a run's config is stored in its folder and sent to W&B. "
-    "Have the code that needs it read an environment variable or a file instead."
+    "Have the code that needs it read an environment variable or ~/.netrc instead."
 )
 
 

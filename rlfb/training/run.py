@@ -13,6 +13,7 @@ from rlfb.config.validate import Checked
 from rlfb.data.folder import Evaluation, Result, RunFolder
 from rlfb.data.secrets import without_secrets
 from rlfb.errors import RlfbError
+from rlfb.policies.actor import Actor
 from rlfb.protocols import KEPT_TRACES, Host, Metrics
 from rlfb.training import console, randomness
 from rlfb.training.assemble import assemble
@@ -23,6 +24,7 @@ from rlfb.training.exams import Exam, Examiner, Exams, Outcome, worker_pays
 from rlfb.training.failures import check_finite, explaining
 from rlfb.training.journal import Journal, new_result
 from rlfb.training.signals import signals_calling
+from rlfb.training.stored import actor_of
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,10 @@ class _Stop(BaseException):
 
 class _Pruned(BaseException):
     """Leaves it without a checkpoint."""
+
+
+def _video_name(env_steps: int) -> str:
+    return f"step_{env_steps:09d}"
 
 
 def run(
@@ -78,7 +84,7 @@ class _Run:
         """The env step at which each periodic job was last begun."""
         self._evaluations: dict[int, Evaluation | None] = {}
         """By env step."""
-        self._unasked: list[Exam] = []
+        self._unasked: list[tuple[Exam, Actor]] = []
         """Those that were unfinished at the checkpoint of a resume."""
         self._past_faults = Counter[str]()
         """From before a resume."""
@@ -130,9 +136,9 @@ class _Run:
             self.exams.start_worker(self.config, self.folder.videos)
         is_fresh = self.result.initial is None and steps == 0
         if not self.algo.feed.reward.has_audience:
-            self._examine_start(is_live=is_fresh)
+            self._examine_start(self.algo.agent if is_fresh else None)
         while self._unasked:
-            self.exams.ask(self._unasked[0])
+            self.exams.ask(*self._unasked[0])
             del self._unasked[0]
         self._collect()
         if is_fresh:
@@ -149,7 +155,7 @@ class _Run:
             if self.folder.pruning_order.exists():
                 raise _Pruned
         if config.video.every and self._is_due("video", config.video.every):
-            self._film(f"step_{steps:09d}")
+            self._film(_video_name(steps))
             self._last["video"] = steps
         if is_evaluation := self._is_due("eval", config.eval_interval):
             self.exams.ask(self._exam(n_episodes=config.eval.n_episodes_during), self.algo.agent)
@@ -210,14 +216,12 @@ class _Run:
         if self._can_film:
             self.exams.ask(self._exam(video=name), self.algo.agent)
 
-    def _examine_start(self, is_live: bool = False) -> None:
-        """Unless that has been asked for. If the start policy is no longer live, it comes from its checkpoint."""
+    def _examine_start(self, actor: Actor | None = None) -> None:
+        """Unless that has been asked for. Without an `actor`, the start policy comes from its checkpoint."""
         if self.result.initial is None and not any(exam.is_full for exam in self.exams.unfinished()):
             self.console.say("Evaluating the start policy.")
-            exam = (
-                self._exam() if is_live else Exam(0, self.journal.seconds, self.checkpoints.load("initial")["policy"])
-            )
-            actor = self.algo.agent if is_live else None
+            actor = actor or self._actor_of(self.checkpoints.load("initial"))
+            exam = Exam(0, self.journal.seconds, actor.snapshot())
             if self._can_film:
                 self.exams.ask(exam._replace(video="before"), actor)
                 self._collect()
@@ -278,9 +282,12 @@ class _Run:
         self.result.best = self.best.score
         self.journal.note_progress(self.algo.num_timesteps, self.algo.feed.reward, self._faults())
 
-    def _save_policy(self, name: str, exam: Exam, **more: Any) -> Path:
+    def _policy_parts(self, exam: Exam) -> dict[str, Any]:
         parts = {"env_steps": exam.env_steps, "policy": exam.policy, "deterministic": self.config.eval.deterministic}
-        return self.checkpoints.save(name, parts | {"evaluation": self._evaluations.get(exam.env_steps)} | more)
+        return parts | {"evaluation": self._evaluations.get(exam.env_steps)}
+
+    def _save_policy(self, name: str, exam: Exam, **more: Any) -> Path:
+        return self.checkpoints.save(name, self._policy_parts(exam) | more)
 
     def _save(self) -> Path:
         """Write `latest`, and the policy alone under its step. Returns the latter's path."""
@@ -295,7 +302,11 @@ class _Run:
             "last": self._last,
             "faults": self.result.faults,
             "has_same_judge": self.best.has_same_judge,
-            "exams": [exam._asdict() for exam in (*self.exams.unfinished(), *self._unasked) if exam.is_periodic],
+            "exams": [
+                self._policy_parts(exam) | {"seconds": exam.seconds, "is_video": bool(exam.video)}
+                for exam in (*self.exams.unfinished(), *(exam for exam, _ in self._unasked))
+                if exam.is_periodic
+            ],
         }
         algo, feed = self.algo.state_dict(), self.algo.feed.state_dict()
         self._save_policy("latest", now, run=progress, algo=algo, feed=feed, random=randomness.get_state())
@@ -304,12 +315,19 @@ class _Run:
         self._saved_at = time.monotonic()
         return path
 
+    def _actor_of(self, checkpoint: dict[str, Any]) -> Actor:
+        with randomness.separate_stream(0):
+            return actor_of(checkpoint, self.folder.path).to(self.algo.agent.device)
+
     def _restore(self, saved: dict[str, Any]) -> tuple[list[Metrics], float]:
         """Take up the run's own part of a checkpoint. Returns the metrics logged up to it, and the seconds spent."""
         progress = saved["run"]
         self.result.initial, self._last = progress["initial"], progress["last"]
         self._evaluations[saved["env_steps"]] = saved["evaluation"]
-        self._unasked = [Exam(**exam) for exam in progress.get("exams", [])]
+        for stored in progress.get("exams", []):
+            exam = Exam(stored["env_steps"], stored["seconds"], stored["policy"], self.config.eval.n_episodes_during)
+            exam = exam._replace(n_episodes=None, video=_video_name(exam.env_steps)) if stored["is_video"] else exam
+            self._unasked.append((exam, self._actor_of(stored)))
         self._past_faults.update(progress.get("faults", {}))
         if self.checkpoints.path("best").exists():
             self.best.restore(self.checkpoints.load("best", ("score",))["score"], progress.get("has_same_judge", False))

@@ -14,6 +14,8 @@ from typing import Any, NoReturn
 from rlfb.imports import importing
 
 SECONDS_TO_CLOSE = 2
+_SAFE_PATH = "PYTHONSAFEPATH"
+"""Without it, a spawned Python first looks for its standard modules in the working folder."""
 
 
 def end_with_parent() -> None:
@@ -31,6 +33,7 @@ def end_with_parent() -> None:
 def _serve(pipe: Connection) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C to both, and the parent decides
     end_with_parent()
+    os.environ.pop(_SAFE_PATH, None)
     with suppress(Exception):  # the parent then makes the call itself, and so meets any error where it can be handled
         with importing():
             made = pickle.loads(pipe.recv_bytes())()
@@ -47,10 +50,13 @@ class Worker:
     """
 
     def __init__(self, make: Callable[[], AbstractContextManager[Callable[[Any], Any]]]) -> None:
+        from hydra.core.utils import env_override  # not above: the new process must soon be ready for Ctrl-C
+
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,))
-        self._process.start()
+        with env_override({_SAFE_PATH: "1"}):
+            self._process.start()
         theirs.close()
         self._thread = ThreadPoolExecutor(1, "worker")
         self._newest: Future[Any] = self._thread.submit(self._pipe.send_bytes, pickle.dumps(make))
