@@ -137,6 +137,13 @@ def test_videos_are_h264_of_even_size_and_record_and_watch_work(tmp_path):
     assert time.monotonic() - start > 0.9  # eleven frames at the env's ten a second
 
 
+def test_a_wide_grid_of_episodes_is_shrunk(tmp_path, monkeypatch):
+    monkeypatch.setattr("rlfb.training.video.MAX_GRID_WIDTH", 200)
+    train(tmp_path, "env.id=toy_envs:Cue-v0 total_timesteps=8 algo.n_steps=2 video.n_episodes=4")
+    with av.open(tmp_path / "videos" / "after.mp4") as video:
+        assert video.streams.video[0].codec_context.width == 134  # two pictures of 133, at half size
+
+
 def test_a_missing_renderer_is_reported_at_the_start(tmp_path, capsys):
     assert train(tmp_path, "env.id=toy_envs:Clock-v0 total_timesteps=8 video.n_episodes=1").status == "completed"
     printed = capsys.readouterr().out

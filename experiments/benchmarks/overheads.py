@@ -44,14 +44,14 @@ BARE = (
 
 
 class FilmedReach(Reach):
-    render_mode = "rgb_array"
+    metadata, render_mode = {"render_modes": ["rgb_array"], "render_fps": 10}, "rgb_array"
 
     def render(self) -> Any:
         obs = self._observe()
         return np.asarray(obs["picture"] if self.split else obs)
 
 
-if __name__ != "__main__":
+if __name__ == "overheads":  # as a run imports it
     gymnasium.register("FilmedReach-v0", "overheads:FilmedReach", max_episode_steps=30)
 
 

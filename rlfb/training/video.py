@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from rlfb.config.schema import EvalSettings
 from rlfb.data.video import enlarged, has_display, prepare_rendering, write_video
@@ -18,6 +19,8 @@ from rlfb.training.evaluation import play, start_seeds
 from rlfb.training.randomness import separate_stream
 
 MIN_SIDE = 128
+MAX_GRID_WIDTH = 1920
+"""The encoder holds dozens of frames, so a wider grid's pictures are shrunk."""
 ENOUGH_FPS = 25
 """An env that has twice as many steps a second, or more, is not drawn at each of them."""
 
@@ -35,6 +38,8 @@ def frames(
         drawn = rows if step is None or t % stride == 0 or t == max_steps else rows[step.terminated | step.truncated]
         for row in drawn:
             picture = envs.render(row)
+            if n_columns > 1 and (factor := math.ceil(n_columns * picture.shape[1] / MAX_GRID_WIDTH)) > 1:
+                picture = np.asarray(Image.fromarray(picture).reduce(factor))
             height, width, _ = picture.shape
             if grid is None:
                 grid = np.zeros((math.ceil(len(seeds) / n_columns) * height, n_columns * width, 3), np.uint8)
