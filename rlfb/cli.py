@@ -56,7 +56,7 @@ def _train(arguments: argparse.Namespace) -> int:
         from rlfb.sweeps.command import sweep
 
         sweep(arguments.overrides, arguments.config_dir)
-    elif launch.train(arguments.overrides, arguments.config_dir, worker=True).status == "interrupted":
+    elif launch.train(arguments.overrides, arguments.config_dir, sidecar=True).status == "interrupted":
         return INTERRUPTED
     return 0
 

@@ -1,4 +1,4 @@
-"""A run's evaluations and videos: made on the spot, or by a worker while training goes on. The results are the same."""
+"""A run's evaluations and videos: made on the spot, or by a sidecar while training goes on, with the same results."""
 
 import logging
 import os
@@ -21,14 +21,14 @@ from rlfb.protocols import TRUE_REWARD, Envs, Reward, Task
 from rlfb.training import machine, video
 from rlfb.training.evaluation import Episode, evaluate
 from rlfb.training.randomness import separate_stream
-from rlfb.training.worker import Worker
+from rlfb.training.sidecar import Sidecar
 
 log = logging.getLogger(__name__)
 
-WORKER_REPAYS_STEPS = 10_000
-"""A shorter run would end before its worker had started."""
+SIDECAR_REPAYS_STEPS = 10_000
+"""A shorter run would end before its sidecar had started."""
 MOST_OPEN = 8
-"""Training waits for a worker that is so many exams behind."""
+"""Training waits for a sidecar that is so many exams behind."""
 
 
 class Exam(NamedTuple):
@@ -107,19 +107,19 @@ class Examiner:
             self._envs.close()
 
 
-def _examiner_in_worker(config: Config, videos: Path) -> closing[Examiner]:
+def _examiner_in_sidecar(config: Config, videos: Path) -> closing[Examiner]:
     torch.set_num_threads(1)
     registry.load_plugins(config.plugins)
     return closing(Examiner(config, build_task(config.env), videos))
 
 
-def worker_pays(config: Config, task: Task, actor: Actor, remaining_steps: int) -> bool:
-    """Whether a worker would save time, and give the very numbers that this process would."""
+def sidecar_pays(config: Config, task: Task, actor: Actor, remaining_steps: int) -> bool:
+    """Whether a sidecar would save time, and give the very numbers that this process would."""
     has_spare_core = machine.n_cores() > int(os.environ.get(machine.PARALLEL_JOBS, "1"))
     computes_alike = torch.get_num_threads() == 1 and actor.device.type == "cpu"
     # Without a measure of the env's own, the best checkpoint is chosen by the reward as it is at that moment.
     has_measure = TRUE_REWARD in task.capabilities or task.headline != "true_return"
-    is_long = remaining_steps >= WORKER_REPAYS_STEPS
+    is_long = remaining_steps >= SIDECAR_REPAYS_STEPS
     return has_spare_core and computes_alike and has_measure and is_long and not task.is_external
 
 
@@ -128,19 +128,19 @@ class Exams:
 
     def __init__(self, examiner: Examiner, reward: Reward, while_waiting: Callable[[], None]) -> None:
         self._examiner, self._reward, self._while_waiting = examiner, reward, while_waiting
-        self._worker: Worker | None = None
-        self._worker_faults: dict[str, int] = {}
+        self._sidecar: Sidecar | None = None
+        self._sidecar_faults: dict[str, int] = {}
         self._open: deque[tuple[Exam, Outcome | futures.Future[Outcome]]] = deque()
 
-    def start_worker(self, config: Config, videos: Path) -> None:
-        self._worker = Worker(partial(_examiner_in_worker, config, videos.resolve()))
+    def start_sidecar(self, config: Config, videos: Path) -> None:
+        self._sidecar = Sidecar(partial(_examiner_in_sidecar, config, videos.resolve()))
 
     def ask(self, exam: Exam, actor: Actor, here: bool = False) -> None:
         """`actor` is the exam's policy. With `here`, this process does the work, and now."""
-        exam = deepcopy(exam) if self._worker else exam  # training goes on before the outcome is taken
+        exam = deepcopy(exam) if self._sidecar else exam  # training goes on before the outcome is taken
         plots_bonus = exam.video and self._reward.watcher()
-        if self._worker and not (here or plots_bonus):
-            self._open.append((exam, self._worker.submit(exam)))
+        if self._sidecar and not (here or plots_bonus):
+            self._open.append((exam, self._sidecar.submit(exam)))
         else:
             self._open.append((exam, self._examiner(exam, actor, self._reward)))
 
@@ -154,30 +154,30 @@ class Exams:
                 while not outcome.done():
                     self._while_waiting()
                     futures.wait([outcome], 0.05)
-                outcome = self._from_worker(exam, outcome)
+                outcome = self._from_sidecar(exam, outcome)
             self._open.popleft()
             yield exam, outcome
 
-    def _from_worker(self, exam: Exam, future: futures.Future[Outcome]) -> Outcome:
+    def _from_sidecar(self, exam: Exam, future: futures.Future[Outcome]) -> Outcome:
         try:
             outcome = future.result()
         except (EOFError, OSError, futures.CancelledError):
-            if self._worker:
+            if self._sidecar:
                 log.warning("The process that evaluates beside training has ended, so evaluation goes on in this one.")
                 self.close()
             return self._examiner(exam)
-        self._worker_faults = outcome.faults
+        self._sidecar_faults = outcome.faults
         return outcome
 
     def unfinished(self) -> list[Exam]:
         return [exam for exam, _ in self._open]
 
     def faults(self) -> dict[str, int]:
-        total = Counter(self._worker_faults)
+        total = Counter(self._sidecar_faults)
         total.update(self._examiner.faults())
         return dict(total)
 
     def close(self) -> None:
-        if self._worker:
-            self._worker.close()
-            self._worker = None
+        if self._sidecar:
+            self._sidecar.close()
+            self._sidecar = None

@@ -41,13 +41,13 @@ def job_folder() -> RunFolder:
     return RunFolder(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
 
 
-def _start(checked: Checked, worker: bool) -> Result:
+def _start(checked: Checked, sidecar: bool) -> Result:
     from rlfb.training.run import run
 
-    return run(checked, job_folder(), list(HydraConfig.get().overrides.task), worker=worker)
+    return run(checked, job_folder(), list(HydraConfig.get().overrides.task), sidecar=sidecar)
 
 
-def _resume(folder: RunFolder, overrides: list[Override], worker: bool) -> Result:
+def _resume(folder: RunFolder, overrides: list[Override], sidecar: bool) -> Result:
     from rlfb.training.run import run
 
     stored = folder.read_config()
@@ -57,24 +57,24 @@ def _resume(folder: RunFolder, overrides: list[Override], worker: bool) -> Resul
         if result.status == "completed" and result.env_steps >= checked.config.total_timesteps:
             print(f"{folder.path} is complete, with {result.env_steps:,} steps. To train on, raise total_timesteps.")
             return result
-    return run(checked, folder, None, worker=worker)
+    return run(checked, folder, None, sidecar=sidecar)
 
 
-def train(overrides: Sequence[str], config_dir: str | Path | None = None, *, worker: bool = False) -> Result:
+def train(overrides: Sequence[str], config_dir: str | Path | None = None, *, sidecar: bool = False) -> Result:
     """Run one job from Hydra overrides, such as `["env=gym", "env.id=Pendulum-v1"]` or `["resume=outputs/RUN"]`.
 
-    With `worker`, a second process evaluates and films on a spare core, as for `rlfb train`. It is spawned, so it
+    With `sidecar`, a second process evaluates and films on a spare core, as for `rlfb train`. It is spawned, so it
     imports your script anew: call this under `if __name__ == "__main__"`.
     """
     if isinstance(overrides, str):
         raise ConfigError(f"rlfb.train takes a list of overrides, as in {overrides.split()}.")
     # A path is taken as typed: Hydra's grammar would stumble over its spaces and commas.
     if paths := [override.partition("=")[2].strip("'\"") for override in overrides if is_resume(override)]:
-        return _resume(RunFolder(paths[-1]), parse([word for word in overrides if not is_resume(word)]), worker)
+        return _resume(RunFolder(paths[-1]), parse([word for word in overrides if not is_resume(word)]), sidecar)
     hydra = make_hydra(config_dir)
     config = hydra.compose_config("config", list(overrides), RunMode.RUN)
     checked = check_job(config)
-    return call_as_job(lambda _: _start(checked, worker), config, hydra.config_loader, in_sweep=False)
+    return call_as_job(lambda _: _start(checked, sidecar), config, hydra.config_loader, in_sweep=False)
 
 
 def is_resume(override: str) -> bool:

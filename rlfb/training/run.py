@@ -20,7 +20,7 @@ from rlfb.training.assemble import assemble
 from rlfb.training.best import Best
 from rlfb.training.checkpoints import Checkpoints, step_name
 from rlfb.training.evaluation import Episode, summarize
-from rlfb.training.exams import Exam, Examiner, Exams, Outcome, worker_pays
+from rlfb.training.exams import Exam, Examiner, Exams, Outcome, sidecar_pays
 from rlfb.training.failures import check_finite, explaining
 from rlfb.training.journal import Journal, new_result
 from rlfb.training.signals import signals_calling
@@ -44,16 +44,16 @@ def _video_name(env_steps: int) -> str:
 
 
 def run(
-    checked: Checked, folder: RunFolder, overrides: list[str] | None, prefix: str = "", worker: bool = False
+    checked: Checked, folder: RunFolder, overrides: list[str] | None, prefix: str = "", sidecar: bool = False
 ) -> Result:
     """Start a run from these overrides, or with None, carry on the one in the folder.
 
-    With `worker`, a second process evaluates and films, where that saves time.
+    With `sidecar`, a second process evaluates and films, where that saves time.
     """
     with ExitStack() as cleanup:
         cleanup.enter_context(folder.locked())
         screen = cleanup.enter_context(console.Console(prefix).showing_warnings())
-        return _Run(checked, folder, overrides, screen, cleanup).execute(worker)
+        return _Run(checked, folder, overrides, screen, cleanup).execute(sidecar)
 
 
 class _Run:
@@ -99,10 +99,10 @@ class _Run:
 
     # The run, in the order in which things happen.
 
-    def execute(self, worker: bool) -> Result:
+    def execute(self, sidecar: bool) -> Result:
         model_files = []
         try:
-            model_files = self._train(worker)
+            model_files = self._train(sidecar)
             self.result.status = "completed"
         except (_Stop, KeyboardInterrupt):
             self.result.status = "interrupted"
@@ -118,22 +118,22 @@ class _Run:
         self.console.say(console.summary(self.result, self.journal.tracker.where, self.journal.watch.drift()))
         return self.result
 
-    def _train(self, worker: bool) -> list[Path]:
+    def _train(self, sidecar: bool) -> list[Path]:
         with explaining(self.folder.path, self.algo.agent), signals_calling(self._ask_to_stop):
             try:
-                self._begin(worker)
+                self._begin(sidecar)
                 self.algo.run(self.config.total_timesteps, self._at_boundary)
                 return self._end()
             except _Stop:
                 self._save()
                 raise
 
-    def _begin(self, worker: bool) -> None:
+    def _begin(self, sidecar: bool) -> None:
         steps, total = self.algo.num_timesteps, self.config.total_timesteps
         self._note_progress()
         self.journal.write()
-        if worker and worker_pays(self.config, self.task, self.algo.agent, total - steps):
-            self.exams.start_worker(self.config, self.folder.videos)
+        if sidecar and sidecar_pays(self.config, self.task, self.algo.agent, total - steps):
+            self.exams.start_sidecar(self.config, self.folder.videos)
         is_fresh = self.result.initial is None and steps == 0
         if not self.algo.feed.reward.has_audience:
             self._examine_start(self.algo.agent if is_fresh else None)
@@ -182,7 +182,7 @@ class _Run:
         self.console.say("Evaluating the trained policy.")
         self._log_training()
         self._film("after")
-        self.exams.ask(self._exam(), self.algo.agent, here=True)  # while a worker films
+        self.exams.ask(self._exam(), self.algo.agent, here=True)  # while a sidecar films
         self._collect(wait=True)
         self._last["eval"] = self._last["video"] = self.algo.num_timesteps
         final = self._save()

@@ -12,7 +12,7 @@ from rlfb.training import exams
 from rlfb.training.checkpoints import Checkpoints
 from rlfb.training.metrics import MetricsFile
 from rlfb.training.run import _Run
-from rlfb.training.worker import Worker
+from rlfb.training.sidecar import Sidecar
 
 JOB = (
     "env.id=CartPole-v1 algo.n_steps=16 algo.n_epochs=1 algo.normalize_observations=true total_timesteps=512 "
@@ -26,10 +26,10 @@ def alone(tmp_path_factory):
     return train(tmp_path_factory.mktemp("alone"), JOB)
 
 
-def with_worker(folder, monkeypatch):
+def with_sidecar(folder, monkeypatch):
     monkeypatch.setattr("rlfb.training.machine.n_cores", lambda: 2)
-    monkeypatch.setattr(exams, "WORKER_REPAYS_STEPS", 1)
-    return rlfb.train([*QUICK.split(), *JOB.split(), f"hydra.run.dir={folder}"], worker=True)
+    monkeypatch.setattr(exams, "SIDECAR_REPAYS_STEPS", 1)
+    return rlfb.train([*QUICK.split(), *JOB.split(), f"hydra.run.dir={folder}"], sidecar=True)
 
 
 def assert_same_run(one, other):
@@ -43,28 +43,28 @@ def assert_same_run(one, other):
     assert {path.name for path in one.path.glob("videos/*")} == {path.name for path in other.path.glob("videos/*")}
 
 
-def test_a_worker_changes_no_number_and_is_gone_afterwards(tmp_path, monkeypatch, capsys, alone):
-    here, carry_out, workers = [], exams.Examiner.__call__, []
+def test_a_sidecar_changes_no_number_and_is_gone_afterwards(tmp_path, monkeypatch, capsys, alone):
+    here, carry_out, sidecars = [], exams.Examiner.__call__, []
     monkeypatch.setattr(exams.Examiner, "__call__", lambda *args: here.append(args[1]) or carry_out(*args))
-    monkeypatch.setattr(exams, "Worker", lambda make: workers.append(Worker(make)) or workers[0])
-    assert_same_run(with_worker(tmp_path, monkeypatch), alone)
+    monkeypatch.setattr(exams, "Sidecar", lambda make: sidecars.append(Sidecar(make)) or sidecars[0])
+    assert_same_run(with_sidecar(tmp_path, monkeypatch), alone)
     assert [(exam.env_steps, exam.is_full) for exam in here] == [(512, True)]
-    assert "Warning" not in capsys.readouterr().out and not psutil.pid_exists(workers[0]._process.pid)
+    assert "Warning" not in capsys.readouterr().out and not psutil.pid_exists(sidecars[0]._process.pid)
 
 
-def test_if_the_worker_dies_the_run_does_its_work(tmp_path, monkeypatch, capsys, alone):
-    class Doomed(Worker):
+def test_if_the_sidecar_dies_the_run_does_its_work(tmp_path, monkeypatch, capsys, alone):
+    class Doomed(Sidecar):
         def submit(self, argument):
             if argument.env_steps:
                 self._process.kill()
             return super().submit(argument)
 
-    monkeypatch.setattr(exams, "Worker", Doomed)
-    assert_same_run(with_worker(tmp_path, monkeypatch), alone)
+    monkeypatch.setattr(exams, "Sidecar", Doomed)
+    assert_same_run(with_sidecar(tmp_path, monkeypatch), alone)
     assert capsys.readouterr().out.count("evaluation goes on in this one") == 1
 
 
-def test_what_the_worker_had_not_finished_is_done_on_resume(tmp_path, monkeypatch, alone):
+def test_what_the_sidecar_had_not_finished_is_done_on_resume(tmp_path, monkeypatch, alone):
     class Stuck:
         def __init__(self, make):
             self.submit, self.close = lambda exam: Future(), lambda: None
@@ -74,9 +74,9 @@ def test_what_the_worker_had_not_finished_is_done_on_resume(tmp_path, monkeypatc
         run._stop_asked = run.algo.num_timesteps == 384
 
     with monkeypatch.context() as patch:
-        patch.setattr(exams, "Worker", Stuck)
+        patch.setattr(exams, "Sidecar", Stuck)
         patch.setattr(_Run, "_at_boundary", stop_late)
-        stopped = with_worker(tmp_path, patch)
+        stopped = with_sidecar(tmp_path, patch)
     assert (stopped.status, stopped.env_steps, stopped.initial) == ("interrupted", 512, None)
     assert_same_run(resume(tmp_path), alone)
 

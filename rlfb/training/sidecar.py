@@ -43,7 +43,7 @@ def _serve(pipe: Connection) -> NoReturn:
     os._exit(0)
 
 
-class Worker:
+class Sidecar:
     """Calls what `make` gives, in order. Once a call fails or the process dies, all further ones fail.
 
     The process is spawned, on every system, so `make` must be importable and the main module safe to import.
@@ -58,7 +58,7 @@ class Worker:
         with env_override({_SAFE_PATH: "1"}):
             self._process.start()
         theirs.close()
-        self._thread = ThreadPoolExecutor(1, "worker")
+        self._thread = ThreadPoolExecutor(1, "sidecar")
         self._newest: Future[Any] = self._thread.submit(self._pipe.send_bytes, pickle.dumps(make))
 
     def submit(self, argument: Any) -> Future[Any]:
