@@ -1,20 +1,25 @@
 """The optimiser of every network that rlfb trains itself."""
 
-from collections.abc import Iterable
+import ctypes
+import inspect
+import platform
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 
 BETAS = {"beta1": 0.9, "beta2": 0.999}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each update's temporaries back to the system, only to fault them in again.
-
-    It does that to blocks larger than any that it has seen freed, up to 32 MiB. Elsewhere this does nothing.
-    """
-    torch.empty(30 * 2**20, dtype=torch.uint8)
+    """Stop glibc from handing each update's temporaries back to the system, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, n_bytes in ((M_MMAP_THRESHOLD, 32 * 2**20), (M_TRIM_THRESHOLD, 192 * 2**20)):
+            ctypes.CDLL(None).mallopt(option, n_bytes)
 
 
 def flattened(parameters: Iterable[nn.Parameter]) -> Tensor:
@@ -23,6 +28,19 @@ def flattened(parameters: Iterable[nn.Parameter]) -> Tensor:
     flat = nn.utils.parameters_to_vector(parameters).detach()
     nn.utils.vector_to_parameters(flat, parameters)
     return flat
+
+
+def rate_tensor(device: torch.device) -> Tensor:
+    return torch.zeros((), dtype=torch.float64 if device.type == "cpu" else torch.float32, device=device)
+
+
+@contextmanager
+def without_compiler() -> Iterator[None]:
+    """For building SB3's objects. Their optimisers would import torch's compiler, which takes over a second."""
+    stock = torch.optim.Optimizer
+    methods = {name: inspect.unwrap(getattr(stock, name)) for name in ("add_param_group", "state_dict")}
+    with patch.multiple(stock, **methods):
+        yield
 
 
 class FlatAdam:
@@ -55,13 +73,14 @@ class FlatAdam:
             gradient *= (self._max_grad_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1)
         return gradient
 
-    def apply(self, gradient: Tensor, learning_rate: float) -> None:
+    def apply(self, gradient: Tensor, learning_rate: float | Tensor) -> None:
+        """In a traced function, a rate that changes must be a `rate_tensor`."""
         self._n_steps += 1
         # The kernel behind torch.optim.AdamW(fused=True), whose wrapper takes several times as long as the step.
         state: Any = [self.flat], [gradient], [self._mean], [self._square], [], [self._n_steps]
         torch._fused_adamw_(*state, lr=learning_rate, amsgrad=False, maximize=False, **self._options)
 
-    def step(self, loss: Tensor, learning_rate: float) -> None:
+    def step(self, loss: Tensor, learning_rate: float | Tensor) -> None:
         self.apply(self.gradient(loss), learning_rate)
 
     def forget(self) -> None:
@@ -75,3 +94,9 @@ class FlatAdam:
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         for name, tensor in self.state_dict().items():
             tensor.copy_(state[name])
+
+    def take_over(self, adam: dict[str, Any]) -> None:
+        """From the state of torch's Adam, which is empty before its first update."""
+        if parts := [part for _, part in sorted(adam["state"].items())]:
+            mean, square = (torch.cat([part[key].ravel() for part in parts]) for key in ("exp_avg", "exp_avg_sq"))
+            self.load_state_dict({"mean": mean, "square": square, "n_steps": parts[0]["step"]})

@@ -18,6 +18,8 @@ from rlfb.data.files import replacing
 from rlfb.data.spaces import leaves
 from rlfb.data.transitions import obs_columns
 from rlfb.policies.actor import Actor
+from rlfb.policies.narrow import quicken_narrow_layers
+from rlfb.policies.optimizer import without_compiler
 from rlfb.policies.view import View
 
 Activation = Literal["tanh", "relu", "elu", "leaky_relu"]
@@ -67,6 +69,7 @@ class SB3Actor(Actor):
     stock: ClassVar[type[BaseAlgorithm]]
     export_options: ClassVar[dict[str, Any]] = {}
 
+    @without_compiler()
     def __init__(self, context: View, net_arch: list[int], activation: Activation, **options: Any) -> None:
         super().__init__(context)
         space = context.observation_space
@@ -78,7 +81,9 @@ class SB3Actor(Actor):
         self.network: Any = self.stock.policy_aliases[self.alias](
             space, context.action_space, lambda _: 0.0, **self.options
         )
+        quicken_narrow_layers(self.network)
 
+    @without_compiler()
     def export(self, folder: Path) -> None:
         """`policy.zip`, and `vecnormalize.pkl` beside it if the policy expects normalised observations."""
         view, idle = self.view, gymnasium.Env[Any, Any]()
