@@ -1,7 +1,6 @@
 """A run's evaluations and videos: made on the spot, or by a sidecar while training goes on, with the same results."""
 
 import logging
-import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent import futures
@@ -115,7 +114,7 @@ def _examiner_in_sidecar(config: Config, videos: Path) -> closing[Examiner]:
 
 def sidecar_pays(config: Config, task: Task, actor: Actor, remaining_steps: int) -> bool:
     """Whether a sidecar would save time, and give the very numbers that this process would."""
-    has_spare_core = machine.n_cores() > int(os.environ.get(machine.PARALLEL_JOBS, "1"))
+    has_spare_core = machine.job_cores() > 1
     computes_alike = torch.get_num_threads() == 1 and actor.device.type == "cpu"
     # Without a measure of the env's own, the best checkpoint is chosen by the reward as it is at that moment.
     has_measure = TRUE_REWARD in task.capabilities or task.headline != "true_return"

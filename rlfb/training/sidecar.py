@@ -31,7 +31,8 @@ def end_with_parent() -> None:
 
 
 def _serve(pipe: Connection) -> NoReturn:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C to both, and the parent decides
+    for number in (signal.SIGINT, signal.SIGTERM):  # a terminal or Slurm sends them to both, and the parent decides
+        signal.signal(number, lambda *_: None)
     end_with_parent()
     os.environ.pop(_SAFE_PATH, None)
     with suppress(Exception):  # the parent then makes the call itself, and so meets any error where it can be handled
