@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -77,7 +77,7 @@ def _to_first_step(overrides: str) -> float:
 
 def startup(repeats: int) -> Iterator[list[object]]:
     shortest = f"env.id=CartPole-v1 total_timesteps=1 {BARE}".split()
-    timers = {
+    timers: dict[str, Callable[[], float]] = {
         "`rlfb --help`": partial(_seconds, "-m", "rlfb", "--help"),
         "`experiments/run.py --help`": partial(_seconds, str(RUN), "--help"),
         "importing torch, for comparison": partial(_seconds, "-c", "import os, torch; os._exit(0)"),

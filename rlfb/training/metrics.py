@@ -15,6 +15,7 @@ class MetricsFile:
 
     def __init__(self, path: Path, rows: list[Metrics]) -> None:
         self.path, self.rows = path, rows
+        self._n_written, self._can_append = 0, False
         self._rewrite()
 
     def add(self, row: Metrics) -> None:
