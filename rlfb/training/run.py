@@ -11,6 +11,7 @@ from typing import Any
 from rlfb.config.stored import remember_as_trusted
 from rlfb.config.validate import Checked
 from rlfb.data.folder import Evaluation, Result, RunFolder
+from rlfb.data.guarded import reading
 from rlfb.data.secrets import without_secrets
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor
@@ -88,7 +89,8 @@ class _Run:
         """Those that were unfinished at the checkpoint of a resume."""
         self._past_faults = Counter[str]()
         """From before a resume."""
-        rows, seconds = self._restore(saved) if saved else ([], 0.0)
+        with reading(f"the checkpoint in {folder.path}"):
+            rows, seconds = self._restore(saved) if saved else ([], 0.0)
 
         values = config.model_dump(mode="json")
         remember_as_trusted(values)
@@ -334,4 +336,4 @@ class _Run:
         self.console.say(f"Resuming from step {saved['env_steps']:,}.")
         if saved["evaluation"]:
             self.console.show_score(self.task.headline, saved["evaluation"])
-        return progress["rows"], progress["wall_seconds"]
+        return progress["rows"], float(progress["wall_seconds"])
