@@ -210,9 +210,7 @@ def test_an_off_policy_run_resumes_with_its_buffer_and_optimisers(tmp_path, monk
     assert (state["feed"]["history"]["start"], state["feed"]["history"]["stop"]) == (0, 60)
     assert state["feed"]["history"]["columns"]["truncated"][24].any()  # episodes restarted at the checkpoint
     optimizer = next(value for name, value in state["algo"]["optimizers"].items() if "actor" not in name)
-    assert (
-        (optimizer["state"][0]["step"] if "dqn" in algo else optimizer["n_steps"]) == state["algo"]["n_updates"] == 48
-    )
+    assert optimizer["n_steps"] == state["algo"]["n_updates"] == 48
 
 
 def test_a_resume_refuses_another_experiment_and_leaves_a_finished_run_alone(tmp_path):
