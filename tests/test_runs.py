@@ -137,6 +137,13 @@ def test_videos_are_h264_of_even_size_and_record_and_watch_work(tmp_path):
     assert time.monotonic() - start > 0.9  # eleven frames at the env's ten a second
 
 
+def test_a_wide_grid_of_episodes_is_shrunk(tmp_path, monkeypatch):
+    monkeypatch.setattr("rlfb.training.video.MAX_GRID_WIDTH", 200)
+    train(tmp_path, "env.id=toy_envs:Cue-v0 total_timesteps=8 algo.n_steps=2 video.n_episodes=4")
+    with av.open(tmp_path / "videos" / "after.mp4") as video:
+        assert video.streams.video[0].codec_context.width == 134  # two pictures of 133, at half size
+
+
 def test_a_missing_renderer_is_reported_at_the_start(tmp_path, capsys):
     assert train(tmp_path, "env.id=toy_envs:Clock-v0 total_timesteps=8 video.n_episodes=1").status == "completed"
     printed = capsys.readouterr().out
@@ -203,9 +210,7 @@ def test_an_off_policy_run_resumes_with_its_buffer_and_optimisers(tmp_path, monk
     assert (state["feed"]["history"]["start"], state["feed"]["history"]["stop"]) == (0, 60)
     assert state["feed"]["history"]["columns"]["truncated"][24].any()  # episodes restarted at the checkpoint
     optimizer = next(value for name, value in state["algo"]["optimizers"].items() if "actor" not in name)
-    assert (
-        (optimizer["state"][0]["step"] if "dqn" in algo else optimizer["n_steps"]) == state["algo"]["n_updates"] == 48
-    )
+    assert optimizer["n_steps"] == state["algo"]["n_updates"] == 48
 
 
 def test_a_resume_refuses_another_experiment_and_leaves_a_finished_run_alone(tmp_path):
@@ -230,7 +235,7 @@ def test_a_save_that_fails_halfway_leaves_the_last_checkpoint(tmp_path, monkeypa
         raise OSError("No space left on device")
 
     monkeypatch.setattr(files, "save_file", disk_full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(rlfb.RlfbError, match="No space"):
         resume(tmp_path, "total_timesteps=256")
     assert same_weights(weights(tmp_path), before)
     assert not list(tmp_path.rglob("*.partial"))
