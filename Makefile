@@ -12,7 +12,7 @@ OLD_GYM := gym==0.23.1 numpy==1.23.5
 # Left out of the lock: pip adds them back only where the torch build it finds needs them.
 CUDA := cuda-toolkit cuda-bindings triton nvidia-cudnn-cu13 nvidia-cusparselt-cu13 nvidia-nccl-cu13 nvidia-nvshmem-cu13
 
-.PHONY: demo test test-quick bench test-cluster setup lint lock start-policy minerl stand-in
+.PHONY: demo test test-quick bench test-cluster test-install setup lint lock start-policy minerl stand-in
 
 demo: $(READY)
 	$(BIN)/python experiments/run.py env=minerl_findcave reward=preference $(ARGS)
@@ -35,6 +35,10 @@ $(SBX)/.ready:
 
 test-cluster: $(READY)
 	tests/cluster/with_cluster $(BIN)/pytest tests/cluster $(ARGS)
+
+# Before a release. It makes an environment of its own.
+test-install:
+	$(PYTHON) tests/install/check.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

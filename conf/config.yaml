@@ -16,6 +16,7 @@ total_timesteps: 100000
 n_envs: 8
 device: auto # CUDA for image observations if there is one, else the CPU
 threads: auto # one for vector observations; for images, this job's share of all cores but one, at most 8
+workers: auto # processes beside this one that step a Gymnasium env; auto uses spare cores for a slow one
 plugins: [] # .py files or modules that register components
 log_every: null # null is 1% of the run
 

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import json
 import os
 import sys
@@ -342,6 +343,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:
         arguments.overrides += rest
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it cannot encode most of Unicode
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return arguments.verb(arguments)
     except (RlfbError, OSError) as error:

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from rlfb.data.drift import AGREEMENT, ANSWERED, COLUMNS, FITS, LEARNED, TRUE, find_drift
 from rlfb.reports.comparison import compare
-from rlfb.reports.page import _write_tables
 from rlfb.reports.runs import read_curves, read_runs
+from rlfb.reports.spreadsheets import write_spreadsheets
 
 TOTAL = 100_000
 CLIFF = (
@@ -155,7 +155,7 @@ def test_a_frozen_model_is_hacked_and_the_run_and_the_report_say_so(tmp_path, ca
 
     (comparison,) = compare(read_runs([tmp_path])[0])
     assert f"hacked in 1 of 1 runs of reward=preference: with seed 0, {drift}." in comparison.as_text()
-    _write_tables(tmp_path, [comparison])
+    write_spreadsheets(tmp_path, [comparison])
     with (tmp_path / "runs.csv").open() as file:
         assert [row["drift_of"] for row in csv.DictReader(file)] == ["true return"] * 2
 

@@ -19,6 +19,7 @@ from rlfb.data.files import load_tree, save_tree
 from rlfb.data.labels import LabelStore
 from rlfb.data.search import read_search
 from rlfb.sweeps.job import job_digest
+from rlfb.training.checkpoints import load_checkpoint
 from rlfb.training.launch import resolve
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -126,3 +127,17 @@ def test_stored_demonstrations_are_read(name):
     task = resolve(["env.id=Pendulum-v1"]).task
     found = read_demonstrations(SAMPLES / name, task.observation_space, task.action_space)
     assert (len(found), found.digest[:8]) == (200, "1a7a6046")
+
+
+@pytest.mark.parametrize("name", ["v2_dqn", "v3_dqn"])
+def test_a_stored_dqn_run_keeps_its_optimiser(tmp_path, name):
+    run = shutil.copytree(SAMPLES / name, tmp_path / "run")
+    before = load_checkpoint(run / "checkpoints" / "latest.safetensors")["algo"]
+    resume(run, "total_timesteps=168")
+    after = load_checkpoint(run / "checkpoints" / "latest.safetensors")["algo"]
+    assert after["optimizers"]["policy"]["n_steps"] == after["n_updates"] == before["n_updates"] + 1 > 10
+    (old,) = before["optimizers"].values()
+    squares = old.get("square", None)
+    if squares is None:
+        squares = torch.cat([part["exp_avg_sq"].ravel() for part in old["state"].values()])
+    assert squares.any() and (after["optimizers"]["policy"]["square"] >= 0.998 * squares).all()

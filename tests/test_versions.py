@@ -80,7 +80,7 @@ FORMATS = {
     "run folder": Format("data.folder", ["v1_tiles/run.json"], lambda p: RunFolder(p.parent).read_config(), JSON_KEY),
     "checkpoint": Format(
         "training.checkpoints",
-        [f"{run}/checkpoints/latest.safetensors" for run in ("v1_pendulum_sac", "v1_tiles")],
+        [f"{run}/checkpoints/latest.safetensors" for run in ("v1_pendulum_sac", "v2_dqn", "v3_dqn")],
         rlfb.load_policy,
         in_metadata,
     ),

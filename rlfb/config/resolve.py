@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
@@ -22,7 +21,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.utils import JobStatus, run_job
 from hydra.errors import HydraException
-from hydra.types import HydraContext, RunMode, TaskFunction
+from hydra.types import RunMode, TaskFunction
 from hydra.version import setbase
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
@@ -32,13 +31,15 @@ from yaml import YAMLError
 from rlfb import registry
 from rlfb.config import presets
 from rlfb.config.checking import plain
+from rlfb.config.hydra_private import context_of, outcome_of
 from rlfb.config.schema import GROUPS
 from rlfb.config.tasks import build_task, forget_tasks
+from rlfb.data.guarded import check_size, check_yaml, reading
 from rlfb.data.nested import flatten
 from rlfb.errors import ConfigError, suggest
 
 CHOICES = (*GROUPS, "hyperparams", "experiment")
-MAX_FILE_BYTES = 2**20
+MAX_FILE_BYTES, MAX_REPEATED = 2**20, 10_000
 DEFAULT_TRIALS = 20
 _DEFAULT_CHOICES = {"env": "gym", "reward": "env"}
 
@@ -84,12 +85,10 @@ def as_override(value: Any) -> str:
 
 
 def read_choice_file(group: str, name: str) -> DictConfig:
-    try:
-        if (path := Path(name).expanduser()).stat().st_size > MAX_FILE_BYTES:
-            raise ConfigError(f"{group}={name} is over the limit of 1 MiB.")
+    with reading(f"{group}={name}", ConfigError):
+        check_size(path := Path(name).expanduser(), MAX_FILE_BYTES)
+        check_yaml(path.read_bytes(), MAX_REPEATED)
         node = OmegaConf.load(path)
-    except (OmegaConfBaseException, YAMLError, OSError, UnicodeError) as error:
-        raise ConfigError(f"Cannot read {group}={name}: {error}") from error
     if not isinstance(node, DictConfig) or not node:
         raise ConfigError(f"{group}={name} must hold keys and values, but is empty or a list.")
     return node
@@ -121,9 +120,9 @@ def make_hydra(config_dir: str | Path | None = None) -> Hydra:
 def call_as_job(function: TaskFunction, config: DictConfig, loader: ConfigLoader, in_sweep: bool) -> Any:
     """Call the function as Hydra does, with its folder made and `HydraConfig` set. Errors are raised unannounced."""
     folder, subfolder = ("hydra.sweep.dir", "hydra.sweep.subdir") if in_sweep else ("hydra.run.dir", None)
-    job = run_job(function, config, folder, subfolder, HydraContext(loader, Callbacks(config)), configure_logging=False)
+    job = run_job(function, config, folder, subfolder, context_of(loader, config), configure_logging=False)
     if job.status == JobStatus.FAILED:
-        raise job._return_value
+        raise outcome_of(job)
     return job.return_value
 
 

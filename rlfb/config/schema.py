@@ -70,6 +70,7 @@ class Config(Settings):
     n_envs: Annotated[int, Field(ge=1, le=2**16)]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     threads: Threads | Literal["auto"]
+    workers: Annotated[int, Field(ge=0, le=1024)] | Literal["auto"] = "auto"
     plugins: list[str]
     log_every: PositiveInt | None
     eval: EvalSettings

@@ -13,22 +13,13 @@ from rlfb.config.schema import GROUPS
 from rlfb.config.validate import Checked, validate
 from rlfb.data.files import leads_out
 from rlfb.data.guarded import reading
+from rlfb.data.identity import INCIDENTAL
 from rlfb.data.nested import flatten, merged, unflatten
 from rlfb.data.text import printable
 from rlfb.data.trust import is_trusted, remember
 from rlfb.errors import ConfigError, RlfbError
 
-RESUME_MAY_CHANGE = (
-    "total_timesteps",
-    "device",
-    "threads",
-    "plugins",
-    "log_every",
-    "eval",
-    "checkpoint",
-    "video",
-    "wandb",
-)
+RESUME_MAY_CHANGE = (*INCIDENTAL, "total_timesteps", "eval")
 HOW_PEOPLE_ANSWER = tuple(f".teacher_kwargs.{key}" for key in ("wait", "patience", "host", "port", "url", "video_dir"))
 HOW_THE_GAME_IS_RUN = ("python", "step_timeout", "reset_timeout", "retries", "max_memory_gb")
 """Keys of real Minecraft, DeepMind Lab and ViZDoom that do not change what happens in them."""

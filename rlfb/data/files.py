@@ -2,8 +2,10 @@
 
 import json
 import os
+import sys
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,16 @@ from rlfb.data.guarded import check_size, reading
 from rlfb.errors import RlfbError, check_version
 
 
+def _move(source: Path, target: Path) -> None:
+    """Windows refuses while another process reads the target, as a search does each trial's metrics."""
+    for _ in range(100 if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.05)
+    source.replace(target)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` once it is whole and on disk."""
@@ -24,7 +36,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
-        partial.replace(path)
+        _move(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 

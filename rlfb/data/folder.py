@@ -17,11 +17,12 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from rlfb.data.files import write_text
+from rlfb.data.guarded import check_size, check_yaml
 from rlfb.data.tables import write_table
 from rlfb.errors import RlfbError, check_version
 
 FORMAT_VERSION = 1
-MAX_TEXT_BYTES, MAX_DEPTH = 2**20, 64
+MAX_TEXT_BYTES = 2**20
 SIMULATED = " (simulated)"
 RANKINGS = "rankings"
 """The folder, in a run's, for people's comparisons of it with other runs."""
@@ -99,14 +100,7 @@ def _installed_versions() -> dict[str, str]:
 
 
 def _load_yaml(data: bytes) -> Any:
-    """With libyaml, which is faster than PyYAML's own parser, but recurses without a limit."""
-    depth = 0
-    for event in yaml.parse(data, yaml.CSafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if isinstance(event, yaml.AliasEvent):
-            raise ValueError("it has a YAML alias, by which a small file can stand for a huge one")
-        if depth > MAX_DEPTH:
-            raise ValueError(f"it is nested over {MAX_DEPTH} deep")
+    check_yaml(data)
     return yaml.load(data, yaml.CSafeLoader)
 
 
@@ -149,8 +143,7 @@ class RunFolder:
     def _read(self, name: str, limit: int = MAX_TEXT_BYTES) -> dict[str, Any]:
         path = self.path / name
         try:
-            if path.stat().st_size > limit:
-                raise ValueError(f"it is over the limit of {limit // 2**20} MiB")
+            check_size(path, limit)
             data = path.read_bytes()
             content = json.loads(data) if path.suffix == ".json" else _load_yaml(data)
             if not isinstance(content, dict):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-INCIDENTAL = ("device", "threads", "plugins", "log_every", "checkpoint", "video", "wandb")
+INCIDENTAL = ("device", "threads", "workers", "plugins", "log_every", "checkpoint", "video", "wandb")
 """Top-level keys that say where a run works and what it writes down, but not what it learns."""
 
 

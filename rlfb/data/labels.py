@@ -256,6 +256,10 @@ class LabelStore:
         found = self._answers("(query_id, participant, condition) = (?, ?, ?)", number, participant, condition)
         return found[0] if found else None
 
+    def last_answer(self, participant: str) -> Answer | None:
+        found = self._answers("rowid = (SELECT max(rowid) FROM answers WHERE participant = ?)", participant)
+        return found[0] if found else None
+
     def n_answered(self) -> int:
         return self._read("SELECT count(DISTINCT query_id) FROM answers")[0][0]
 

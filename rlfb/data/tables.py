@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlfb.data.files import write_text
-from rlfb.data.guarded import MAX_BYTES, read_text, reading
+from rlfb.data.guarded import read_text, reading
 from rlfb.errors import RlfbError
 
-MAX_TABLE_BYTES, MAX_LINES, MAX_TITLE_ROWS = MAX_BYTES, 2**20, 1000
+MAX_LINES, MAX_TITLE_ROWS = 2**20, 1000
 _LIKE_A_FORMULA = re.compile(r"'* *[=+@\t\r-]")
 
 

@@ -1,7 +1,5 @@
 """The record of settings that this user has run themselves, and so need not be asked about."""
 
-import hashlib
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -9,10 +7,12 @@ from typing import Any
 
 from platformdirs import user_state_path
 
+from rlfb.data.identity import digest
+
 
 def _mark(key: str, value: Any) -> Path:
     folder = Path(os.environ.get("RLFB_STATE_DIR") or user_state_path("rlfb")) / "trusted"
-    return folder / hashlib.sha256(json.dumps([key, value], sort_keys=True).encode()).hexdigest()
+    return folder / digest([key, value])
 
 
 def is_trusted(key: str, value: Any) -> bool:

@@ -94,13 +94,14 @@ def make_app(store: LabelStore, token: str | None, is_training: bool) -> FastAPI
         """A participant's next pairs. The first call enrols them."""
         if body.condition is not None:
             check_condition(body.condition)
-        own, facts, is_run = store.answers(body.participant), store.about(), desk.kind == "run"
+        facts, is_run, last = store.about(), desk.kind == "run", store.last_answer(body.participant)
+        own = [] if is_run else store.answers(body.participant)  # in a run, they do not decide what comes next
         slots = desk.upcoming(body.participant, own, body.condition, body.count)
         answered = store.n_answered() if is_run else len(own)
         n_awaited = max(facts.get("waiting_for", 0) - answered, 0) * is_training
         return Queue(
             pairs=[describe(slot, body.participant) for slot in slots],
-            last=describe(Slot(own[-1].query, own[-1].condition), body.participant) if own else None,
+            last=describe(Slot(last.query, last.condition), body.participant) if last else None,
             answered=answered,
             total=facts["n_queries"] if is_training else len(store) * len(desk.views),
             training=("waiting" if n_awaited else "running" if is_training else "stopped") if is_run else None,

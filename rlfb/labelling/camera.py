@@ -61,7 +61,10 @@ class Camera:
             if self._image:
                 return False
             self.close()
-            raise ConfigError(f"People cannot be shown this env, and it has no image observation: {error}") from error
+            raise ConfigError(
+                f"People cannot be shown this env, and it has no image observation: {error}. It needs rgb_array among "
+                'its metadata["render_modes"], and must draw all random numbers from self.np_random.'
+            ) from error
         return True
 
     def _random_clip(self) -> Clip:

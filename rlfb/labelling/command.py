@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rlfb.data import labels
 from rlfb.data.clips import REPLAY_SEED, REPLAY_VIDEO
+from rlfb.data.files import default_place
 from rlfb.data.folder import RANKINGS, RunFolder
 from rlfb.data.identity import digest
 from rlfb.data.labels import LabelStore
@@ -21,7 +22,7 @@ def _ranking(folders: Sequence[Path], out: Path | None, n_pairs: int | None, tru
     """The same runs, at the same steps, lead to the same ranking, in whatever order they are named."""
     runs = sorted((str(run.about().get("id")), run.read_result().env_steps) for run in map(RunFolder, folders))
     name = digest([runs, n_pairs])[:10]
-    places = [folder / RANKINGS / name for folder in folders]
+    places = [default_place(folder / RANKINGS / name, folder) for folder in folders if not out]
     out = out or next((place for place in places if place.exists()), places[0])
     if (out / labels.FILE_NAME).exists():
         with closing(LabelStore(out / labels.FILE_NAME)) as store:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from rlfb.data.files import default_place
 from rlfb.data.text import printable
 from rlfb.errors import RlfbError
 from rlfb.reports import search
@@ -35,7 +36,8 @@ def report(roots: Sequence[Path], out: Path | None, by: Sequence[str], baseline:
     from rlfb.reports import page, wandb_report
 
     title = ", ".join(root.resolve().name for root in roots[:3]) + f" and {len(roots) - 3} more" * (len(roots) > 3)
-    print(f"Report: {page.write_report(out or roots[0] / 'report', title, comparisons, found)}", flush=True)
+    out = out or default_place(roots[0] / "report", roots[0])
+    print(f"Report: {page.write_report(out, title, comparisons, found)}", flush=True)
     if to_wandb:
         if advice := wandb_report.sync_advice(runs):
             print(advice, flush=True)

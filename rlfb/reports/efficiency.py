@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -125,6 +125,10 @@ def _what_to_run(run: Run, candidates: Sequence[Group]) -> str:
     )
 
 
+def _conditions(groups: Iterable[Group]) -> str:
+    return " / ".join(dict.fromkeys(filter(None, (group.runs[0].result.condition for group in groups))))
+
+
 def _curve(names: list[str], groups: list[Group], candidates: Sequence[Group]) -> LabelCurve:
     sized = sorted(((float(np.mean([*map(labels_used, g.runs)])), g) for g in groups), key=lambda pair: pair[0])
     first, reference = sized[0][1].runs[0], _nearest(groups, candidates)
@@ -139,8 +143,7 @@ def _curve(names: list[str], groups: list[Group], candidates: Sequence[Group]) -
         note = _what_to_run(first, candidates)
     elif points[0].share is None:
         note = f"its reference, {reference.label}, is no better after training than before. Train that for longer."
-    conditions = " / ".join(dict.fromkeys(filter(None, (group.runs[0].result.condition for _, group in sized))))
-    label = ", ".join(filter(None, [conditions, *names])) or f"reward={first.result.reward}"
+    label = ", ".join(filter(None, [_conditions(g for _, g in sized), *names])) or f"reward={first.result.reward}"
     return LabelCurve(label, points, reference, note)
 
 
@@ -153,11 +156,10 @@ def label_curves(groups: Sequence[Group]) -> list[LabelCurve]:
         on_truth = [r for r in runs if r.result.reward == "env" and (r.result.initial or {}).get(RETURN) is not None]
         # `--by` can pool algorithms, which a reference must not.
         candidates += [Group(group.label, part) for part in split(on_truth, lambda run: run.result.algo)]
-    return [
-        _curve(names, joined, candidates)
-        for alike in split(points, lambda point: point.runs[0].result.simulated)
-        for names, joined in _join(alike, [])
-    ]
+    found = [line for alike in split(points, lambda point: point.runs[0].result.simulated) for line in _join(alike, [])]
+    # Where conditions tell the curves apart, the settings in which they differ would only lengthen their names.
+    is_named = len({_conditions(joined) for _, joined in found} - {""}) == len(found)
+    return [_curve([] if is_named else names, joined, candidates) for names, joined in found]
 
 
 def notes(curves: Sequence[LabelCurve]) -> Iterator[str]:

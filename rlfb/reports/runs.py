@@ -13,7 +13,7 @@ from rlfb.data import drift, labels, search
 from rlfb.data.folder import RANKINGS, RunFolder
 from rlfb.data.groups import Run
 from rlfb.data.nested import flatten
-from rlfb.data.tables import MAX_TABLE_BYTES
+from rlfb.data.tables import read_lines
 from rlfb.errors import RlfbError
 from rlfb.reports.people import Verdicts, read_verdicts
 
@@ -42,9 +42,9 @@ def _candidates(root: Path) -> Iterator[Path]:
 
 def read_curves(path: Path) -> dict[str, np.ndarray]:
     try:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise ValueError("it is over the limit of 64 MiB")
-        header, *rows = filter(None, csv.reader(path.read_text("utf-8-sig").splitlines()))
+        header, *rows = list(filter(None, csv.reader(read_lines(path), skipinitialspace=True))) or [[]]
+        if "env_steps" not in header:
+            raise ValueError("its first line should name env_steps and the metrics, with commas between them")
         if any(len(row) != len(header) for row in rows):
             raise ValueError("a row is cut short")
         curves, at = {}, header.index("env_steps")

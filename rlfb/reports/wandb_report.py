@@ -1,11 +1,13 @@
 """The same comparison as a Weights & Biases report."""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
 from typing import Any
 
 from rlfb.data.groups import Group, Run
+from rlfb.data.trust import is_trusted
 from rlfb.errors import RlfbError
 from rlfb.reports.comparison import Comparison
 from rlfb.wandb_account import is_logged_in, quieten
@@ -58,6 +60,13 @@ def _blocks(comparison: Comparison, entity: str, home: tuple[str, str]) -> list[
     )
 
 
+def home_of(place: dict[str, str], default_entity: str) -> tuple[str, str]:
+    """The run's entity and project, but someone else's run must not send the report to their account."""
+    entity = place.get("entity", "")
+    is_ours = entity and (entity == os.environ.get("WANDB_ENTITY") or is_trusted("wandb.entity", entity))
+    return entity if is_ours else default_entity, place["project"]
+
+
 def publish(title: str, comparisons: Sequence[Comparison]) -> str:
     """Save the report in the first run's project, and return its link."""
     places = [run.result.wandb or {} for c in comparisons for g in c.drawn for run in g.runs if _is_logged(run)]
@@ -71,7 +80,7 @@ def publish(title: str, comparisons: Sequence[Comparison]) -> str:
         import wandb_workspaces.reports.v2 as wr
 
         entity = wandb.Api().default_entity or ""
-        home = places[0].get("entity") or entity, places[0]["project"]
+        home = home_of(places[0], entity)
         blocks = [block for comparison in comparisons for block in _blocks(comparison, entity, home)]
         return wr.Report(home[1], home[0], title=title, blocks=blocks, width="fluid").save().url
     except Exception as error:

@@ -17,24 +17,18 @@ from hydra.core.utils import env_override
 
 from rlfb.errors import RlfbError
 from rlfb.training.machine import PARALLEL_JOBS, n_cores
+from rlfb.training.sidecar import end_with_parent
 
 START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 """macOS has fork too, but its system libraries are not safe after one."""
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    wait([parent.sentinel])
-    os._exit(1)  # as if it had been killed too: checkpoints are atomic
-
-
 def _work(payload: bytes, environment: dict[str, str], reply: Connection) -> None:
     os.environ.clear()
     os.environ.update(environment)
     del sys.argv[1:]  # the sweep's, which can hold the storage's password. W&B would upload them.
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    end_with_parent()
     try:
         outcome = cloudpickle.loads(payload)()
     except RlfbError as error:

@@ -14,6 +14,7 @@ from rlfb.algos.base import AlgoContext, Algorithm
 from rlfb.algos.feed import Feed
 from rlfb.algos.recorder import Recorder
 from rlfb.config.validate import Checked
+from rlfb.data.guarded import reading
 from rlfb.data.history import History
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor
@@ -23,6 +24,7 @@ from rlfb.rewards.none import NoReward
 from rlfb.training import machine, randomness
 from rlfb.training.init_policy import start_from
 from rlfb.training.stored import PolicyPlayer, actor_of, check_spaces
+from rlfb.training.workers import training_envs
 
 
 def played(
@@ -52,7 +54,7 @@ def assemble(
     restored = checkpoint and actor_of(checkpoint, folder)
     if restored:
         check_spaces(restored, task, folder)
-    envs = cleanup.enter_context(closing(task.make(config.n_envs)))
+    envs = cleanup.enter_context(closing(training_envs(config, task)))
     host, load_player = host or Host(), partial(PolicyPlayer, task=task)
 
     def init(run: str, actor: Actor) -> None:
@@ -82,9 +84,10 @@ def assemble(
     algo.recorder.feed = Feed(task, history, reward, algo.gamma, relabel=algo.replays)
 
     if checkpoint:
-        algo.feed.load_state_dict(checkpoint["feed"])
-        algo.load_state_dict(checkpoint["algo"])
-        randomness.set_state(checkpoint["random"])
+        with reading(f"the checkpoint in {folder}"):
+            algo.feed.load_state_dict(checkpoint["feed"])
+            algo.load_state_dict(checkpoint["algo"])
+            randomness.set_state(checkpoint["random"])
     else:
         algo.start()
     return algo

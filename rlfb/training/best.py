@@ -24,7 +24,7 @@ class Best:
         score = evaluation.get(headline)
         by, value, judge = (headline, score, None) if score is not None else self._without_truth(env_steps)
         sign = -1 if by in self._task.lower_is_better else 1
-        is_better = best is None or (by == best["by"] and sign * value >= sign * best["value"])
+        is_better = best is None or (sign * value >= sign * best["value"] if by == best["by"] else by == headline)
         if not (is_better or (env_steps and judge != self._judge)):
             return False
         self.score, self._judge = {"env_steps": env_steps, "by": by, "value": value}, judge

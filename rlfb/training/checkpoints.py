@@ -9,7 +9,7 @@ from typing import Any
 from rlfb.data.files import load_tree, save_tree
 from rlfb.errors import RlfbError, suggest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIX = ".safetensors"
 POLICY_PARTS = ("env_steps", "policy", "deterministic", "evaluation", "score")
 

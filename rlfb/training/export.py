@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from rlfb.data.files import default_place
 from rlfb.errors import ConfigError, RlfbError
 from rlfb.policies.vpt.actor import VPTActor
 from rlfb.policies.vpt.files import write_vpt
@@ -19,10 +20,10 @@ def export_vpt(run: str, checkpoint: str, out: Path | None) -> list[Path]:
         raise RlfbError(f"{taken[0]} exists already. Choose another --out.")
     if not isinstance(actor := load_policy(run, checkpoint).actor, VPTActor):
         raise RlfbError(f"{run} has a {actor.spec['name']} policy, but only a VPT policy can be exported.")
-    out = out or Path(run).expanduser() / "export" / f"{checkpoint}.weights"
+    out = out or default_place((folder := Path(run).expanduser()) / "export", folder) / f"{checkpoint}.weights"
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as folder:
-        actor.export(Path(folder))
-        state = torch.load(Path(folder, "policy.weights"), weights_only=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        actor.export(Path(scratch))
+        state = torch.load(Path(scratch, "policy.weights"), weights_only=True)
     write_vpt(out, actor.architecture, {key: value for key, value in state.items() if not key.startswith("esc_head.")})
     return [out.with_suffix(".model"), out]

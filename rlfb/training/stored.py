@@ -23,6 +23,7 @@ from rlfb.training import machine, video
 from rlfb.training.checkpoints import POLICY_PARTS, Checkpoints, load_checkpoint
 from rlfb.training.demonstrating import demonstrate
 from rlfb.training.evaluation import evaluate, summarize
+from rlfb.training.stored_bonus import stored_bonus
 
 
 def actor_of(checkpoint: dict[str, Any], where: object) -> Actor:
@@ -117,13 +118,8 @@ class StoredRun:
         if path.parent == self.folder.videos:
             default_place(path.parent, self.folder.path)
         try:
-            video.record(
-                path,
-                self.task,
-                self.actor,
-                self.config.eval,
-                n_episodes or settings.n_episodes or 1,
-                settings.max_steps,
-            )
+            with stored_bonus(self.config, self.task, Checkpoints(self.folder.checkpoints)) as bonus:
+                limits = n_episodes or settings.n_episodes or 1, settings.max_steps
+                video.record(path, self.task, self.actor, self.config.eval, *limits, bonus)
         except Exception as error:
             raise RlfbError(f"Cannot record {path}: {error}") from error

@@ -4,7 +4,6 @@ import os
 import pickle
 import random
 import signal
-import sys
 import time
 import traceback
 from contextlib import closing, suppress

@@ -13,6 +13,10 @@ from rlfb.rewards.adversarial.formulas import Output
 
 Input = Literal["obs", "action", "next_obs"]
 
+_READ_BY = {"demonstrations", "n_episodes", "action_scale", "inputs"}
+_checked: dict[tuple[Task, str], Demonstrations] = {}
+"""What validation read last, until the run takes it."""
+
 
 class AdversarialSettings(DemonstrationSettings):
     is_shaped: ClassVar[bool] = False
@@ -57,8 +61,9 @@ class AdversarialSettings(DemonstrationSettings):
                 f"  rlfb train {task.overrides} hydra.run.dir=expert && rlfb record expert --demonstrations demos"
             )
             return
+        _checked.clear()
         try:
-            found = self.read(task)
+            found = _checked[task, self.model_dump_json(include=_READ_BY)] = self.read(task)
         except RlfbError as error:
             yield str(error)
             return
@@ -71,6 +76,8 @@ class AdversarialSettings(DemonstrationSettings):
 
     def read(self, task: Task) -> Demonstrations:
         assert self.demonstrations is not None
+        if found := _checked.pop((task, self.model_dump_json(include=_READ_BY)), None):
+            return found
         reads_actions = self.is_shaped or self.inputs == "auto" or "action" in self.inputs
         spaces = task.observation_space, task.action_space if reads_actions else None
         return read_demonstrations(

@@ -33,6 +33,11 @@ class EpisodicCuriosity(Reward):
         self._trainer = Trainer(self.network, settings, context.n_envs, context.seed) if settings.trains else None
         self._bonus = EpisodicBonus(self.network, settings, context.n_envs, context.seed, keeps_frames=is_online)
         self._set_paying(settings.path is not None)
+        if not settings.path and settings.warmup_steps > context.total_timesteps:
+            context.host.say(
+                f"Warning: Episodic curiosity pays nothing for its first warmup_steps={settings.warmup_steps}, and "
+                f"total_timesteps={context.total_timesteps}. Lower the first, or raise the second."
+            )
         # Offline, the warm-up is the untrained policy's random play. Online, a mix's other parts may teach meanwhile.
         self.ready = self._is_paying or (is_online and context.part is not None)
 

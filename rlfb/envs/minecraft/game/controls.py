@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
+from rlfb.data.guarded import holds_record
 from rlfb.policies.vpt.actions import KEYS, from_minerl
 
 MAX_BYTES = 2**28
@@ -68,7 +69,7 @@ def _read_lines(path: Path) -> list[_Line | None]:
         raise ValueError("its .jsonl is over the limit of 256 MiB")
     # Typed characters, which are not read, can be in any encoding.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return [parse(text) for text in file if text.strip()]
+        return [parse(text) for text in file if holds_record(text)]
 
 
 def _follow_escape(lines: list[_Line], held: np.ndarray) -> np.ndarray:
