@@ -235,6 +235,18 @@ def test_a_resume_keeps_the_best_score(tmp_path):
     assert resume(tmp_path, "total_timesteps=32").best["value"] == 99
 
 
+def test_a_file_is_replaced_only_by_a_whole_one(tmp_path, monkeypatch):
+    def write_half(arrays, path, metadata):
+        Path(path).write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    save_tree(path := tmp_path / "latest.safetensors", "checkpoint", 1, {"env_steps": 1})
+    monkeypatch.setattr("rlfb.data.files.save_file", write_half)
+    with pytest.raises(KeyboardInterrupt):
+        save_tree(path, "checkpoint", 1, {"env_steps": 2})
+    assert load_tree(path, "checkpoint", 1) == {"env_steps": 1}
+
+
 def test_a_model_labels_and_demonstrations_load_alone_in_a_new_process_without_pickle(tmp_path):
     for name in ("v1_pendulum_sac/reward_model.safetensors", "v1_pendulum_sac/labels.sqlite", "v1_demonstrations.npz"):
         shutil.copy(ROOT / "tests" / "samples" / name, tmp_path)

@@ -22,7 +22,7 @@ OBSERVATIONS: dict[str, Space] = {
 RARE_OBSERVATIONS: dict[str, Space] = {
     "scalar Box": Box(-1, 1, ()),
     "Box of integers": Box(-9, 9, (2,), np.int64),
-    "Box of booleans": Box(0, 1, (2,), np.bool_),  # type: ignore[arg-type]
+    "Box of booleans": Box(0, 1, (2,), np.bool_),
     "3-D Box of floats": Box(0, 1, (6, 6, 3)),
     "grey image": Box(0, 255, (8, 8), np.uint8),
     "stack of images": Box(0, 255, (2, 8, 8, 3), np.uint8),

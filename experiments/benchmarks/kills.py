@@ -160,8 +160,9 @@ def _leaves(tree: Any, at: str) -> Iterator[tuple[str, Any]]:
 
 def _contents(folder: Path) -> dict[str, Any]:
     """All that a run has made."""
+    found: dict[str, Any] = {"result.json": vars(RunFolder(folder).read_result())}
     with RunFolder(folder).metrics.open() as file:
-        found = {"result.json": vars(RunFolder(folder).read_result()), "metrics.csv": list(csv.DictReader(file))}
+        found["metrics.csv"] = list(csv.DictReader(file))
     found |= {path.name: load_checkpoint(path) for path in folder.glob("checkpoints/*.safetensors")}
     found |= {path.name: load_file(path) for path in folder.glob("*.safetensors")}
     found |= {"labels": labels_in(folder), "videos": sorted(path.name for path in folder.glob("videos/*.mp4"))}
