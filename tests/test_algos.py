@@ -16,8 +16,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import rlfb
 from rlfb.algos.ppo_loss import advantages
+from rlfb.policies.actor import build_actor, restore_actor
 from rlfb.policies.distributions import Categoricals, Gaussian
 from rlfb.policies.optimizer import FlatAdam
+from rlfb.policies.view import View
 
 SMALL = {"ppo": "algo.n_steps=16 algo.n_epochs=1 algo.net_arch=[8]"} | dict.fromkeys(
     ("sac", "td3", "dqn"), SMALL_OFF_POLICY
@@ -248,3 +250,12 @@ def test_td3_and_dqn_updates_equal_stock_sb3s_traced_or_not(tmp_path, monkeypatc
             outcomes.append(deepcopy(algo.policy.state_dict()))
     assert not any(torch.equal(start[key], outcomes[0][key]) for key in start if "q_net_target" not in key)
     torch.testing.assert_close(*outcomes, atol=1e-5, rtol=0)
+
+
+def test_whole_number_actions_are_rounded_except_for_a_policy_that_learned_otherwise():
+    view = View(gymnasium.spaces.Box(0, 1, (1,)), gymnasium.spaces.Box(-3, 3, (2,), int), normalize=False)
+    snapshot = build_actor({"name": "td3", "net_arch": [4], "activation": "relu"}, view).snapshot()
+    chosen = np.float32([[2.9, -0.6]])
+    assert restore_actor(snapshot).view.to_env(chosen).tolist() == [[3, -1]]
+    del snapshot["rounds_actions"]
+    assert restore_actor(restore_actor(snapshot).snapshot()).view.to_env(chosen).tolist() == [[2, 0]]

@@ -27,6 +27,7 @@ SIMULATED = " (simulated)"
 RANKINGS = "rankings"
 """The folder, in a run's, for people's comparisons of it with other runs."""
 _SIGNS_OF_A_RUN = ("run.json", "config.yaml", "result.json", "metrics.csv", "labels.sqlite", "checkpoints")
+_BEFORE_A_RUN_BEGINS = ("*labels.sqlite*", "reward_model.safetensors", "config.yaml")
 _LIBRARIES = ("rlfb", "torch", "stable-baselines3", "gymnasium", "numpy", "numba", "hydra-core", "wandb")
 
 Evaluation = dict[str, float | int | None]
@@ -111,6 +112,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.csv"
         self.pruning_order = self.path / ".prune"
         """A search makes this file to stop the run."""
+        self._starting = self.path / ".starting"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -124,8 +126,9 @@ class RunFolder:
             yield
         finally:
             lock.release()
-            if [path.name for path in self.path.iterdir()] in ([], [".lock"]):  # the run was refused before it began
+            if {path.name for path in self.path.iterdir()} <= {".lock", ".starting"}:  # it was refused before it began
                 with suppress(OSError):
+                    self._starting.unlink(missing_ok=True)
                     (self.path / ".lock").unlink(missing_ok=True)
                     self.path.rmdir()
 
@@ -133,9 +136,22 @@ class RunFolder:
         if any((self.path / name).exists() for name in _SIGNS_OF_A_RUN):
             raise RlfbError(f"{self.path} already holds a run. Use resume={self.path}, or another hydra.run.dir.")
 
+    def claim(self) -> None:
+        """For a new run. One that was killed before it had a `run.json` cannot be resumed, so it gives way."""
+        if self._starting.exists() and not (self.path / "run.json").exists():
+            self.clear_unbegun()
+        self.check_unused()
+        self._starting.touch()
+
+    def clear_unbegun(self) -> None:
+        """Delete what a run writes before its `run.json`. No label has been asked for by then."""
+        for path in [path for pattern in _BEFORE_A_RUN_BEGINS for path in self.path.glob(pattern)]:
+            path.unlink()
+
     def create(self, run_id: str, overrides: list[str]) -> None:
         about = {"format_version": FORMAT_VERSION, "id": run_id, "overrides": overrides}
         self._write_json("run.json", about | {"versions": _installed_versions(), "git": _git_state()})
+        self._starting.unlink(missing_ok=True)
 
     def _write_json(self, name: str, content: dict[str, Any]) -> None:
         write_text(self.path / name, json.dumps(content, indent=2) + "\n")

@@ -124,6 +124,8 @@ class GymTask(Task):
         return FlatActions(env) if FlatActions.is_needed(env.action_space) else env
 
     def _unsupported(self) -> Iterator[str]:
+        if not leaves(self.observation_space):
+            yield f"The env's observations, {self.observation_space}, are empty. Add some with env.wrappers."
         for name, leaf in leaves(self.observation_space).items():
             if not isinstance(leaf, _ARRAYS | spaces.MultiBinary):
                 yield f"The env's {name} is a {type(leaf).__name__} space. Turn it into arrays with env.wrappers."

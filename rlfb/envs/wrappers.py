@@ -59,7 +59,7 @@ class FlatActions(gymnasium.ActionWrapper):
     def is_needed(space: spaces.Space) -> bool:
         kinds = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
         is_compound = isinstance(space, spaces.Dict | spaces.Tuple | spaces.MultiBinary)
-        return is_compound and all(isinstance(leaf, kinds) for leaf in _paths(space).values())
+        return is_compound and {isinstance(leaf, kinds) for leaf in _paths(space).values()} == {True}
 
     @staticmethod
     def _bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:

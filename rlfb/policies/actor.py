@@ -57,6 +57,7 @@ class Actor(nn.Module, ABC):
             "observation_space": spaces.to_json(self.view.env_observation_space),
             "action_space": spaces.to_json(self.view.env_action_space),
             "normalize": self.view.normalize,
+            "rounds_actions": self.view.rounds_actions,
             "view": self.view.state_dict(),
             "weights": self.state_dict(),
         }
@@ -72,6 +73,7 @@ def restore_actor(snapshot: dict[str, Any]) -> Actor:
     observation_space, action_space = (spaces.from_json(snapshot[key]) for key in ("observation_space", "action_space"))
     view = View(observation_space, action_space, snapshot["normalize"])
     view.load_state_dict(snapshot["view"])
+    view.rounds_actions = snapshot.get("rounds_actions", False)
     with torch.random.fork_rng(devices=[]):
         actor = build_actor(snapshot["spec"], view)
     actor.load_state_dict(snapshot["weights"])

@@ -47,14 +47,14 @@ def _is_viewed_image(space: spaces.Space) -> bool:
 
 
 class SmallImageExtractor(BaseFeaturesExtractor):
-    """For spaces with an image that is too small for SB3's NatureCNN."""
+    """For spaces with an image that is too small for SB3's NatureCNN, and others on which SB3's extractors fail."""
 
     def __init__(self, observation_space: spaces.Space) -> None:
         parts = [
             small_cnn(leaf.shape or ()) if _is_viewed_image(leaf) else (nn.Flatten(), get_flattened_obs_dim(leaf))
             for leaf in leaves(observation_space).values()
         ]
-        super().__init__(observation_space, sum(size for _, size in parts))
+        super().__init__(observation_space, int(sum(size for _, size in parts)))
         self.names = list(leaves(observation_space))
         self.parts = nn.ModuleList(module for module, _ in parts)
 
@@ -76,7 +76,11 @@ class SB3Actor(Actor):
         images = [leaf.shape or () for leaf in leaves(space).values() if _is_viewed_image(leaf)]
         self.alias = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "CnnPolicy" if images else "MlpPolicy"
         self.options = {"net_arch": net_arch, "activation_fn": ACTIVATIONS[activation], **options}
-        if any(min(shape[1:]) < NATURE_CNN_MIN_SIDE for shape in images):
+        # SB3 makes each key a module's attribute, which `items` or `type` cannot be.
+        has_taken_key = isinstance(space, spaces.Dict) and any(hasattr(nn.ModuleDict(), key) for key in space.spaces)
+        # It gives the size of a MultiDiscrete as a NumPy integer, which torch's LSTM refuses.
+        has_odd_size = "lstm_hidden_size" in options and spaces.MultiDiscrete in map(type, leaves(space).values())
+        if has_taken_key or has_odd_size or any(min(shape[1:]) < NATURE_CNN_MIN_SIDE for shape in images):
             self.options.setdefault("features_extractor_class", SmallImageExtractor)
         self.network: Any = self.stock.policy_aliases[self.alias](
             space, context.action_space, lambda _: 0.0, **self.options

@@ -44,11 +44,15 @@ def _within(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
 
 
 class View:
+    rounds_actions = True
+    """Where a Box holds whole numbers. Policies from checkpoints before version 3 have learned to have them cut off."""
+
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, normalize: bool) -> None:
         self.env_observation_space, self.env_action_space, self.normalize = observation_space, action_space, normalize
         self.observation_space, self.action_space = _plain(observation_space), _plain(action_space)
         if isinstance(self.action_space, spaces.Box):
-            self.action_space = spaces.Box(self.action_space.low.ravel(), self.action_space.high.ravel())
+            low, high = self.action_space.low.ravel(), self.action_space.high.ravel()
+            self.action_space = spaces.Box(low, high + (high == low))  # SAC and TD3 divide by the width
         self._raw, self._plain = leaves(observation_space), leaves(self.observation_space)
         self._images = {name for name, leaf in self._raw.items() if is_image(leaf)}
         self.statistics = {
@@ -80,6 +84,8 @@ class View:
         space: Any = self.env_action_space
         actions = actions.reshape(len(actions), *space.shape)
         actions = _within(actions, space.low, space.high) if isinstance(space, spaces.Box) else actions + space.start
+        if self.rounds_actions and actions.dtype.kind == "f" != space.dtype.kind:
+            actions = actions.round()
         return actions.astype(space.dtype, copy=False)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:

@@ -18,7 +18,6 @@ MARK = ".job"
 """A file with the digest of the job that the folder belongs to."""
 NOT_OF_THE_JOB = (*INCIDENTAL, "hyperparams", "experiment")
 """Keys that can change without making it another job. The last two only say where its values came from."""
-_BEFORE_A_RUN_BEGINS = ("*labels.sqlite*", "reward_model.safetensors", "config.yaml")
 
 
 def job_digest(config: Config) -> str:
@@ -38,8 +37,7 @@ def sweep_job(config: DictConfig) -> Result:
             folder.check_unused()
             mark.write_text(ours, "utf-8")
         elif not (folder.path / "run.json").exists():
-            for path in [path for pattern in _BEFORE_A_RUN_BEGINS for path in folder.path.glob(pattern)]:
-                path.unlink()
+            folder.clear_unbegun()
         elif (folder.path / "result.json").exists() and folder.read_result().status in ("completed", "pruned"):
             return folder.read_result()
         else:

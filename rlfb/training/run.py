@@ -71,7 +71,7 @@ class _Run:
         started = self._saved_at = self._looked_at = time.monotonic()
         self._stop_asked, self._can_film = False, config.video.n_episodes > 0
         if overrides is not None:
-            folder.check_unused()
+            folder.claim()
         saved = self.checkpoints.to_resume() if overrides is None else None
         self.result = new_result(checked, folder.path)
         screen.say(console.heading(self.result))
@@ -311,8 +311,8 @@ class _Run:
             ],
         }
         algo, feed = self.algo.state_dict(), self.algo.feed.state_dict()
+        path = self._save_policy(step_name(now.env_steps), now)  # first, since a resume would not write it again
         self._save_policy("latest", now, run=progress, algo=algo, feed=feed, random=randomness.get_state())
-        path = self._save_policy(step_name(now.env_steps), now)
         self.checkpoints.prune(self.config.checkpoint.keep)
         self._saved_at = time.monotonic()
         return path

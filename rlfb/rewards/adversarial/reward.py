@@ -15,7 +15,7 @@ from rlfb.data.transitions import Transitions
 from rlfb.errors import RlfbError
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.policies.tracing import Traced
-from rlfb.protocols import LOG_PROBABILITIES, Metrics, Reward, RunContext
+from rlfb.protocols import LOG_PROBABILITIES, REWARD_LEARNER, Metrics, Reward, RunContext
 from rlfb.rewards.adversarial import formulas
 from rlfb.rewards.adversarial.discriminators import Discriminator, ShapedDiscriminator
 from rlfb.rewards.adversarial.settings import AdversarialSettings, AIRLSettings, GAILSettings
@@ -168,6 +168,7 @@ class Adversarial(Reward):
 
 
 class GAIL(Adversarial):
+    needs = (REWARD_LEARNER,)
     settings: GAILSettings
 
     def __init__(self, context: RunContext, settings: GAILSettings) -> None:

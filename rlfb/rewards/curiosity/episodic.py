@@ -7,7 +7,7 @@ import numpy as np
 from rlfb.data.history import History
 from rlfb.data.spaces import to_json
 from rlfb.data.transitions import Transitions, obs_columns
-from rlfb.protocols import CAMERA, Metrics, Reward, RunContext, Watcher
+from rlfb.protocols import CAMERA, REWARD_LEARNER, Metrics, Reward, RunContext, Watcher
 from rlfb.rewards.curiosity.bonus import EpisodicBonus
 from rlfb.rewards.curiosity.reachability import FILE_NAME, Frames, Reachability, load_reachability
 from rlfb.rewards.curiosity.settings import CuriositySettings
@@ -18,6 +18,8 @@ COLUMN = "episodic_curiosity"
 
 class EpisodicCuriosity(Reward):
     """It pays nothing until the network has learned from the warm-up, or comes from a file."""
+
+    needs = (REWARD_LEARNER,)
 
     def __init__(self, context: RunContext, settings: CuriositySettings) -> None:
         self._settings, self._context = settings, context

@@ -7,7 +7,7 @@ from pydantic import PositiveFloat
 
 from rlfb.data.cells import Visits
 from rlfb.data.transitions import Transitions
-from rlfb.protocols import POSITION, POSITIONS, Reward, RunContext, Watcher
+from rlfb.protocols import POSITION, POSITIONS, REWARD_LEARNER, Reward, RunContext, Watcher
 
 COLUMN = "grid_oracle"
 
@@ -21,7 +21,7 @@ def _enters_new_cell(visits: Visits, step: Transitions) -> np.ndarray:
 class GridOracle(Reward):
     """Pays `scale` for entering a cell that the episode has not visited. The cell that it starts in is visited."""
 
-    needs = (POSITIONS,)
+    needs = (POSITIONS, REWARD_LEARNER)
     senses = (POSITION,)
 
     def __init__(self, context: RunContext, scale: PositiveFloat, cell_size: PositiveFloat | None) -> None:
