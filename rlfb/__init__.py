@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rlfb.training.launch import train
     from rlfb.training.stored import load_policy
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Choice",
     "ConfigError",

@@ -141,3 +141,11 @@ def test_a_stored_dqn_run_keeps_its_optimiser(tmp_path, name):
     if squares is None:
         squares = torch.cat([part["exp_avg_sq"].ravel() for part in old["state"].values()])
     assert squares.any() and (after["optimizers"]["policy"]["square"] >= 0.998 * squares).all()
+
+
+def test_the_changelogs_values_give_ppos_preference_job_of_release_0_3():
+    earlier = re.search(
+        r"```\n  (reward\.n_rounds=20.*?)```", (SAMPLES.parents[1] / "CHANGELOG.md").read_text(), re.DOTALL
+    )
+    config = resolve(["env.id=Pendulum-v1", "algo=ppo", "reward=preference", *earlier[1].split()]).config
+    assert job_digest(config).startswith("42f0184a")

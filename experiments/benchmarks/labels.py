@@ -147,9 +147,9 @@ def untuned(runs: Runs, envs: tuple[str, ...] = ("CartPole-v1", "Acrobot-v1")) -
             yield [f"{env}, reward={reward}", *shown(runs.scores(f"env=gym env.id={env} reward={reward}"))]
 
 
-def harder(runs: Runs) -> Iterator[Row]:
-    """The default under PPO was chosen on these."""
-    return untuned(runs, ("LunarLander-v3", "Hopper-v5 algo=ppo total_timesteps=250000"))
+def hopper(runs: Runs) -> Iterator[Row]:
+    """PPO's default for continuous actions was chosen on it."""
+    return untuned(runs, ("Hopper-v5 algo=ppo total_timesteps=250000",))
 
 
 def image(runs: Runs) -> Iterator[Row]:
@@ -164,7 +164,7 @@ def findcave(runs: Runs) -> Iterator[Row]:
 
 PARTS = {
     part.__name__: part
-    for part in (half, published, prefppo, mistakes, teachers, pendulum, untuned, harder, image, findcave)
+    for part in (half, published, prefppo, mistakes, teachers, pendulum, untuned, hopper, image, findcave)
 }
 
 if __name__ == "__main__":

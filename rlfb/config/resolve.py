@@ -5,6 +5,7 @@ first, finds their preset, and lets Hydra compose group < preset < hyperparams <
 """
 
 import json
+import os
 import re
 import secrets
 from collections.abc import Mapping, Sequence
@@ -56,6 +57,8 @@ def parse(overrides: Sequence[str]) -> list[Override]:
             hint = "Write key=value; a value with spaces or special characters goes in quotes: 'key=\"a b\"'."
             reason = str(error).partition("while evaluating")[2].partition("': ")[2].partition("\n")[0]
             hint = reason or hint  # from one of Hydra's functions, such as interval
+            if os.path.isfile(f"{override}/run.json"):  # noqa: PTH113 (it must not raise for any text)
+                hint = f"To carry on that run, write resume={override}."
             raise ConfigError(f"Cannot read the override {override!r}. {hint}") from error
     return parsed
 

@@ -115,6 +115,8 @@ class _Walk:
         component, values = known[name], {key: value for key, value in values.items() if key != "name"}
         settings, problems = check(component.schema, values, component.defaults, at, self._known_keys)
         self.problems += problems
+        if at == "reward" and values.keys() & {"teacher", "n_queries"} - component.schema.model_fields.keys():
+            self.problems.append("To learn from a teacher's labels, choose reward=preference.")
         if settings is None:
             return None
         self.problems += settings.conflicts(at)

@@ -21,9 +21,9 @@
   reward: {loss: lapse}
 
 # Few labels allow many rewards. So each round fits many small nets afresh, each to the simplest reward that it can
-# find, and asks where they disagree. PPO learned less from that reward on Hopper and LunarLander.
-- when: {reward: preference, observations: vector, algo: [sac, td3, dqn]}
-  reward:
+# find, and asks where they disagree. PPO on continuous actions is left out: from that reward, it learned less on Hopper.
+- when: {reward: preference, observations: vector, algo: [sac, td3]}
+  reward: &simplest
     n_rounds: 20
     initial_fraction: 0.2
     schedule: hyperbolic
@@ -43,6 +43,9 @@
     learning_rate: 0.02
     anneal: true
     weight_decay: 0.1
+
+- when: {reward: preference, observations: vector, actions: [discrete, multi_discrete]}
+  reward: *simplest
 
 - when: {reward: preference, observations: vector, algo: [sac, td3]}
   reward: {first_round_step: 1000}
