@@ -49,7 +49,8 @@ def test_each_algorithm_learns_the_envs_reward_and_exports_to_stock_sb3(tmp_path
         if algo == "ppo"
         else "algo.net_arch=[32] algo.learning_starts=100 algo.train_freq=1 algo.gradient_steps=2"
     )
-    noise = "algo.action_noise=1" if algo == "td3" else ""
+    # A TD3 actor that moves before its critic knows anything can stick at one bound.
+    noise = "algo.action_noise=1 algo.policy_delay=8 algo.learning_rate=5e-3" if algo == "td3" else ""
     continuous = algo in ("sac", "td3")
     env = f"env.id=toy_envs:Cue-v0 env.kwargs.continuous={continuous} algo.normalize_observations=true"
     assert (

@@ -104,7 +104,7 @@ def test_a_traced_update_follows_the_falling_clip_range_and_the_old_values(tmp_p
         with bare.assembled(tmp_path, f"{shared} algo.n_epochs=4 {options}") as algo:
             algo.run(80, lambda: None)
         found.append(algo.agent.state_dict())
-        assert bool(algo._gradient[0]._records) == (calls == 1)
+        assert bool(algo._learn._records) == (calls == 1)
     assert [same_weights(found[0], other) for other in found[1:]] == [True] + [False] * len(halves)
 
 

@@ -46,7 +46,7 @@ def test_a_shell_gets_its_completions(tmp_path, capsys, line, answer):
 
 @pytest.mark.parametrize("reward", ["reward=icm", "reward=mix reward.weights={env:1,rnd:1,grid_oracle:1}"])
 def test_record_plots_the_bonus_as_training_did(tmp_path, reward):
-    hallway = "env.id=toy_envs:Hallway-v0 env.cell_size=1 n_envs=2 algo.n_steps=8 total_timesteps=32"
+    hallway = "env.id=toy_corridor:Hallway-v0 env.cell_size=1 n_envs=2 algo.n_steps=8 total_timesteps=32"
     train(tmp_path, f"{hallway} {reward} video.n_episodes=1 video.max_steps=5")
     assert main(["record", str(tmp_path), "--out", str(tmp_path / "again.mp4")]) == 0
     with av.open(tmp_path / "again.mp4") as again, av.open(tmp_path / "videos" / "after.mp4") as after:

@@ -26,8 +26,8 @@ Replay = Callable[..., tuple[Tensor, ...]]
 class Traced:
     """`function` may take gradients, draw from torch's generator, and read and change tensors that stay in place.
 
-    It must depend on nothing else that changes. Its arguments are tensors, or dicts of them in a fixed order, which
-    it must leave as they are. There is a record for each set of shapes and of keyword options. If it turns tensors
+    It must depend on nothing else that changes. Its arguments are tensors, or dicts of them, which it must
+    leave as they are. There is a record for each set of shapes and of keyword options. If it turns tensors
     into Python numbers, `variant(*arguments)` must differ wherever those do.
     """
 
@@ -53,7 +53,10 @@ class Traced:
 
 
 def _flat(arguments: Sequence[Any]) -> list[Tensor]:
-    return [tensor for given in arguments for tensor in (given.values() if isinstance(given, dict) else (given,))]
+    tensors = []
+    for given in arguments:
+        tensors += [given[key] for key in sorted(given)] if isinstance(given, dict) else [given]
+    return tensors
 
 
 def _as_cuda_graph(replay: Replay, inputs: list[Tensor]) -> Replay:
