@@ -27,7 +27,7 @@ from hypothesis import strategies as st
 import rlfb
 from rlfb.cli import main
 from rlfb.data.demonstrations import Recorded, read_demonstrations, write_demonstrations
-from rlfb.data.transitions import obs_columns
+from rlfb.data.transitions import Transitions, obs_columns
 from rlfb.registry import Component
 from rlfb.rewards.adversarial import formulas
 from rlfb.rewards.adversarial.nets import DIEngineNet
@@ -123,7 +123,7 @@ def test_replayed_steps_get_the_present_reward_and_the_envs_stays_stored(tmp_pat
         algo.run(800, lambda: None)
         history, drawn = algo.feed.history, algo.replay_buffer.sample(64)
         columns = {"obs": drawn.observations.numpy(), "action": 2 * drawn.actions.numpy()}
-        now = algo.feed.reward.score(type(history.at([], []))(columns))
+        now = algo.feed.reward.score(Transitions(columns))
         np.testing.assert_allclose(drawn.rewards[:, 0], now, atol=1e-4)
         steps = history.at(*history.index(0))
         assert np.array_equal(steps.env_reward, (steps.action[:, 0] > 0) == (steps.obs[:, 0] > 0))
