@@ -28,6 +28,7 @@ from rlfb.cli import main
 from rlfb.data import files
 from rlfb.data.folder import RunFolder
 from rlfb.data.labels import LabelStore
+from rlfb.training.checkpoints import load_checkpoint
 
 PENDULUM = (
     f"env.id=Pendulum-v1 env.max_episode_steps=20 reward=preference {FEW_LABELS} {SMALL_OFF_POLICY} total_timesteps=400"
@@ -206,7 +207,7 @@ def test_an_off_policy_run_resumes_with_its_buffer_and_optimisers(tmp_path, monk
     result = resume(tmp_path, "total_timesteps=480 reward.n_queries=15")
     assert (result.env_steps, result.labels["asked"]) == (480, 15)
     assert LabelStore(tmp_path / "labels.sqlite").choices().items() >= asked.items() != set()
-    state = files.load_tree(tmp_path / "checkpoints" / "latest.safetensors", "checkpoint", 2)
+    state = load_checkpoint(tmp_path / "checkpoints" / "latest.safetensors")
     assert (state["feed"]["history"]["start"], state["feed"]["history"]["stop"]) == (0, 60)
     assert state["feed"]["history"]["columns"]["truncated"][24].any()  # episodes restarted at the checkpoint
     optimizer = next(value for name, value in state["algo"]["optimizers"].items() if "actor" not in name)
