@@ -11,6 +11,8 @@ OLD_PYTHON ?= $(shell for python in $(PYTHON) python3.11 python3.10 python3.9; d
 OLD_GYM := gym==0.23.1 numpy==1.23.5
 # Left out of the lock: pip adds them back only where the torch build it finds needs them.
 CUDA := cuda-toolkit cuda-bindings triton nvidia-cudnn-cu13 nvidia-cusparselt-cu13 nvidia-nccl-cu13 nvidia-nvshmem-cu13
+QUICK := cli combinations damaged_files demonstration_files formats guarantees history mix preference_parts private_apis \
+	run_faults sac strangers tracing versions
 
 .PHONY: demo test test-quick bench test-cluster test-install setup lint lock start-policy minerl stand-in
 
@@ -21,7 +23,7 @@ test: lint stand-in
 	$(BIN)/pytest -n 2 $(ARGS)
 
 test-quick: $(READY)
-	$(BIN)/pytest -n 2 $(QUICK_TESTS) $(ARGS)
+	$(BIN)/pytest -n 2 $(QUICK:%=tests/test_%.py) $(ARGS)
 
 # About an hour, on one core of a quiet machine. It rewrites the tables of docs/performance.md.
 bench: $(READY) $(SBX)/.ready
