@@ -1,8 +1,6 @@
 """The `rlfb` command. Each verb imports what it needs, so that help and listings start at once."""
 
 import argparse
-import atexit
-import gc
 import io
 import json
 import os
@@ -333,7 +331,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    atexit.register(gc.freeze)  # or Python searches all that is left for garbage, several times, before it ends
     parser = _parser()
     if "_ARGCOMPLETE" in os.environ:  # a shell is asking; this prints the answer and ends the process
         _argcomplete().autocomplete(parser, always_complete_options=False)
