@@ -47,6 +47,8 @@ FEATURES = "features"
 """The extra under which a policy records what its frozen image encoder made of `obs`."""
 TARGETS = "targets"
 """The extra under which an env records facts about `obs` that a policy may be taught to predict."""
+FAULT_RATE = "fault_rate"
+"""The one metric that an evaluation keeps of an episode in which the env has failed."""
 
 FIRST_TRAINING_SEED = 2**30
 """Episodes with lower seeds belong to evaluation, so training never meets them."""

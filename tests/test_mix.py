@@ -8,6 +8,7 @@ import rlfb
 from rlfb import registry
 from rlfb.data.folder import RunFolder
 from rlfb.rewards.preference.offline import Fitter
+from rlfb.training.launch import resolve
 
 CLOCK = "env.id=toy_envs:Clock-v0 reward=mix"
 
@@ -66,3 +67,10 @@ def test_a_simulated_teachers_fit_that_is_cut_short_leaves_the_folder_free(tmp_p
     with bare.assembled(tmp_path, overrides) as algo:
         assert algo.feed.reward.labels()["answered"] == 10
     assert {path.name for path in tmp_path.iterdir()} == {"labels.sqlite", "reward_model.safetensors"}
+
+
+def test_two_parts_cannot_share_the_runs_labels_and_model():
+    job = ["env=navigation", "reward=mix", "reward.weights={preference:1,balanced:1}"]
+    with pytest.raises(rlfb.ConfigError, match="would both keep their labels"):
+        resolve([*job, "reward.balanced.model=roomy"])
+    assert resolve([*job, "reward.balanced.model=BL"]).config.reward["name"] == "mix"

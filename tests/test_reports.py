@@ -151,6 +151,21 @@ def test_a_half_written_or_foreign_folder_is_skipped_with_its_reason(tmp_path, n
     assert len(runs) == 1 and reason in broken and "is a copy" in copy and "photos is not a run folder" in foreign
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "env_steps;eval/true_return;train/loss\r\n0;-1,5;\r\n100;;3\r\n200;2,5E-01;1\r\n",
+        "\ufeffMy run\n\nENV_STEPS\tEVAL/TRUE_RETURN\n200\t0.25\n0\t-1.5\n\t\n",
+        'env_steps,eval/true_return\n0,"-1,5"\n200.0,0.25,\n',
+    ],
+)
+def test_metrics_read_the_same_after_a_spreadsheet_has_saved_them(tmp_path, text):
+    path = fake_run(tmp_path, 1) / "metrics.csv"
+    path.write_bytes(text.encode())
+    (run,), skipped, *_ = read_runs([tmp_path])
+    assert not skipped and run.curves["eval/true_return"].tolist() == [[0, 200], [-1.5, 0.25]]
+
+
 def test_names_stay_text(tmp_path, capsys):
     name = "=1+1 <script>alert(1)</script> $\\bad{$ {{7*7}} \x1b[2J"
     fake_run(tmp_path, 1, 0, name, {"<b>": "<i>"}, final={"true_return": 1, "../<u>": 2})

@@ -1,16 +1,21 @@
-"""A full disk, NaN and secrets."""
+"""A full disk, too little memory, NaN, an env that fails, and secrets."""
 
 import subprocess
 import sys
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 import torch
-from helpers import SMALL_OFF_POLICY, resume, same_weights, train, weights
+import toy_envs
+from helpers import SMALL_OFF_POLICY, assembled, resume, same_weights, train, weights
 
 import rlfb
+from rlfb.data import memory
 from rlfb.data.folder import RunFolder
 from rlfb.data.secrets import keys_with_secrets, without_secrets
+from rlfb.training.evaluation import evaluate, summarize
+from rlfb.training.launch import resolve
 from rlfb.training.run import _Run
 
 CUE = "env.id=toy_envs:Cue-v0"
@@ -61,6 +66,51 @@ def test_nan_weights_end_the_run_clearly_and_reach_no_checkpoint(tmp_path, monke
     with pytest.raises(rlfb.RlfbError, match=r"diverged.*algo\.learning_rate"):
         train(tmp_path, f"{CUE} {algo} total_timesteps=320 checkpoint.every=64")
     assert same_weights(weights(tmp_path), good) and "diverged" in RunFolder(tmp_path).read_result().error
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/slurm/job/step", {"slurm/job/step/memory.max": "max", "slurm/job/memory.max": 2**30}),
+        ("0::/", {"memory.max": 2**30}),
+        ("5:cpu:/other\n4:memory:/job", {"memory/job/memory.limit_in_bytes": 2**30}),
+    ],
+)
+def test_a_buffer_must_fit_the_memory_of_its_container_or_job(tmp_path, monkeypatch, membership, files):
+    for name, text in (files | {"cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    with pytest.raises(rlfb.ConfigError, match=r"job has 1\.0 GiB\. Lower algo\.buffer_size"):
+        resolve(["env.id=Pendulum-v1", "algo.buffer_size=4e7", "total_timesteps=4e7"])
+
+
+def test_an_episode_in_which_the_env_fails_is_left_out_of_an_evaluation(tmp_path, monkeypatch):
+    checked = resolve(["env.id=toy_envs:Recall-v0", "eval.n_envs=6"])
+    with assembled(tmp_path, "env.id=toy_envs:Recall-v0 n_envs=6") as algo:
+        envs = algo.recorder.envs
+        whole = evaluate(checked.task, envs, algo.agent, checked.config.eval, 6)
+        monkeypatch.setattr(envs, "lost", lambda rows: rows < 2)
+        cut = evaluate(checked.task, envs, algo.agent, checked.config.eval, 6)
+    assert all(np.isnan(list(episode.metrics.values())).all() for episode in cut[:2])
+    assert summarize(cut) == summarize(whole[2:]) | {"n_episodes": 6}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("method", "old"),
+    [
+        ("reset", lambda self: self.observation_space.sample()),
+        ("reset", lambda self, seed=None, options=None: self.observation_space.sample()),
+        ("step", lambda self, action: (self.observation_space.sample(), 0.0, False, {})),
+    ],
+)
+def test_an_env_with_the_old_gyms_interface_is_told_what_to_change(tmp_path, monkeypatch, method, old):
+    old.__qualname__ = method
+    monkeypatch.setattr(toy_envs.Cue, method, old)
+    with pytest.raises(rlfb.RlfbError, match="old Gym's interface"):
+        train(tmp_path, f"{CUE} total_timesteps=64")
 
 
 def test_what_counts_as_a_secret(monkeypatch):

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-import psutil
 from omegaconf import OmegaConf
 from pydantic import ValidationError
 
@@ -15,6 +14,7 @@ from rlfb.config.resolve import as_override
 from rlfb.config.schema import GROUPS, Config
 from rlfb.config.tasks import build_task
 from rlfb.data.folder import SIMULATED
+from rlfb.data.memory import total_memory
 from rlfb.data.nested import dotted, flatten
 from rlfb.data.spaces import n_bytes
 from rlfb.errors import ConfigError, suggest
@@ -174,12 +174,12 @@ def _unmet_needs(chosen: list[Chosen], task: Task, for_training: bool) -> Iterat
 
 def _machine_problems(config: Config, task: Task, stored: dict[str, int]) -> Iterator[str]:
     step_bytes = n_bytes(task.observation_space) + n_bytes(task.action_space) + OTHER_BYTES_PER_STEP
-    available = psutil.virtual_memory().total
+    available = total_memory()
     for key, steps in stored.items():
         if steps * step_bytes > MEMORY_SHARE * available:
             yield (
-                f"{key} would keep {steps:,} steps in {steps * step_bytes / 2**30:,.1f} GiB, but this machine has "
-                f"{available / 2**30:.1f} GiB. Lower {key}, n_envs or the size of the observations."
+                f"{key} would keep {steps:,} steps in {steps * step_bytes / 2**30:,.1f} GiB, but this machine or "
+                f"job has {available / 2**30:.1f} GiB. Lower {key}, n_envs or the size of the observations."
             )
     yield from device_problems(config.device)
 

@@ -21,6 +21,16 @@ from rlfb.errors import ConfigError, RlfbError, suggest
 from rlfb.protocols import POSITION, TRUE_REWARD, Envs, Metrics, Step, Task
 
 _ARRAYS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete
+_OLD_API = (
+    "The env has the old Gym's interface. In Gymnasium, reset(seed, options) returns obs and info, "
+    "and step returns obs, reward, terminated, truncated and info."
+)
+
+
+def _explain_old_api(error: Exception) -> None:
+    """By its words, since Gymnasium's own wrappers meet it first."""
+    if re.search(r"\(expected 5, got 4\)|reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+        raise RlfbError(_OLD_API) from error
 
 
 class GymEnvs(Envs):
@@ -38,7 +48,13 @@ class GymEnvs(Envs):
             raise RlfbError(f"The env gave an observation that does not fit {self._space}: {error}") from error
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Obs:
-        results = [self.envs[row].reset(seed=seed) for row, seed in zip(rows, seeds.tolist(), strict=True)]
+        try:
+            results = [self.envs[row].reset(seed=seed) for row, seed in zip(rows, seeds.tolist(), strict=True)]
+        except TypeError as error:
+            _explain_old_api(error)
+            raise
+        if not isinstance(results[0], tuple | list) or len(results[0]) != 2:
+            raise RlfbError(_OLD_API)
         obs, infos = zip(*results, strict=True)
         self._keep(rows, infos)
         if self._visits:
@@ -50,8 +66,12 @@ class GymEnvs(Envs):
             self._infos[row] = info
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
-        results = [self.envs[row].step(action) for row, action in zip(rows, actions.copy(), strict=True)]
-        obs, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        try:
+            results = [self.envs[row].step(action) for row, action in zip(rows, actions.copy(), strict=True)]
+            obs, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        except ValueError as error:
+            _explain_old_api(error)
+            raise
         self._keep(rows, infos)
         if self._visits:
             self._visits.enter(rows, self.sense(POSITION, rows))

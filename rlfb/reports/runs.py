@@ -1,8 +1,8 @@
 """Finding run folders and reading them."""
 
-import csv
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +12,9 @@ import numpy as np
 from rlfb.data import drift, labels, search
 from rlfb.data.folder import RANKINGS, RunFolder
 from rlfb.data.groups import Run
+from rlfb.data.guarded import reading
 from rlfb.data.nested import flatten
-from rlfb.data.tables import read_lines
+from rlfb.data.tables import Row, as_python_writes, read_records
 from rlfb.errors import RlfbError
 from rlfb.reports.people import Verdicts, read_verdicts
 
@@ -41,19 +42,19 @@ def _candidates(root: Path) -> Iterator[Path]:
 
 
 def read_curves(path: Path) -> dict[str, np.ndarray]:
-    try:
-        header, *rows = list(filter(None, csv.reader(read_lines(path), skipinitialspace=True))) or [[]]
-        if "env_steps" not in header:
-            raise ValueError("its first line should name env_steps and the metrics, with commas between them")
-        if any(len(row) != len(header) for row in rows):
-            raise ValueError("a row is cut short")
-        curves, at = {}, header.index("env_steps")
-        for i, name in enumerate(header):
+    header, records = read_records(path, ["env_steps"])
+    names = header if "env_steps" in header else [re.sub(r"[\s-]", "_", name.lower()) for name in header]
+    curves = {}
+    with reading(path):
+        if short := [line for line, row in records if len(row) < len(names) or any(row[len(names) :])]:
+            raise ValueError(f"line {short[0]} is cut short, or has too many cells")
+        at = names.index("env_steps")
+        steps = [Row(f"{path}, line {line}", {"env_steps": row[at]}).whole_number("env_steps") for line, row in records]
+        for i, name in enumerate(names):
             if (name.startswith(PLOTTED) or name in drift.COLUMNS) and name != "eval/n_episodes":
-                points = np.array(sorted({float(r[at]): float(r[i]) for r in rows if r[i]}.items())).reshape(-1, 2)
-                curves[name] = points[np.isfinite(points).all(1)].T
-    except (OSError, ValueError, csv.Error) as error:
-        raise RlfbError(f"Cannot read {path}: {error}") from error
+                cells = {step: row[i] for step, (_, row) in zip(steps, records, strict=True) if row[i]}
+                points = np.array([(step, float(as_python_writes(cells[step]))) for step in sorted(cells)])
+                curves[name] = points[np.isfinite(points).all(1)].T if cells else points
     return {name: curve for name, curve in curves.items() if curve.size}
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pydantic import ConfigDict
+from pydantic import ConfigDict, ValidationError
 
 from rlfb import registry
 from rlfb.data.history import History
@@ -36,11 +36,22 @@ class MixSettings(Settings):
     def unused(self, task: Any) -> dict[str, str]:
         return {name: "its weight is 0" for name, weight in self.weights.items() if not weight}
 
+    def _balanced_simulates(self) -> bool:
+        try:
+            return registry.get("reward", "balanced").settings(getattr(self, "balanced", {})).simulates()
+        except (ValidationError, AttributeError):  # its own check says so
+            return False
+
     def conflicts(self, at: str) -> Iterator[str]:
         if not any(self.weights.values()):
             yield f"{at}.weights needs a reward whose weight is not 0, as in {at}.weights='{{env:1,preference:0.5}}'."
         if "mix" in self.weights:
             yield f"{at}.weights: a mix cannot hold another mix."
+        if self.weights.get("preference") and self.weights.get("balanced") and self._balanced_simulates():
+            yield (
+                f"{at}.weights: preference and balanced would both keep their labels and model in the run's folder. "
+                f"Give balanced a fitted model, with {at}.balanced.model_dir."
+            )
         for key in (self.model_extra or {}).keys() - self.weights.keys():
             hint = suggest(key, ["weights", "offset", *self.weights], f"A part's own keys go under {at}.PART.{key}.")
             yield f"{at}.{key} is not a setting, nor a part named in {at}.weights. {hint}"

@@ -11,7 +11,7 @@ from rlfb.data.folder import Evaluation
 from rlfb.data.spaces import take
 from rlfb.errors import RlfbError
 from rlfb.policies.actor import Actor, select
-from rlfb.protocols import EPISODES_PER_SEED, TRUE_REWARD, Envs, Metrics, Step, Task
+from rlfb.protocols import EPISODES_PER_SEED, FAULT_RATE, TRUE_REWARD, Envs, Metrics, Step, Task
 from rlfb.training.randomness import separate_stream
 
 
@@ -60,16 +60,19 @@ def evaluate(
     all_seeds = start_seeds(settings, n_episodes or settings.most_episodes)
     with separate_stream(settings.seed):
         for start in range(0, len(all_seeds), settings.n_envs):
-            if sum(episode.metrics["episode_length"] for episode in episodes) >= step_budget:
+            if step_budget <= 0:
                 break
             seeds = all_seeds[start : start + settings.n_envs]
-            returns, lengths, last_rewards, terminated, truncated = np.zeros((5, len(seeds)))
+            returns, lengths, last_rewards, terminated, truncated, lost = np.zeros((6, len(seeds)))
             for rows, step in play(envs, actor, seeds, settings.deterministic, settings.max_steps):
                 on_step()
                 if step is not None:
                     returns[rows] += step.reward
                     lengths[rows] += 1
                     last_rewards[rows], terminated[rows], truncated[rows] = step.reward, step.terminated, step.truncated
+                    if (is_lost := envs.lost(rows)) is not None:
+                        lost[rows] = is_lost
+            step_budget -= lengths[lost == 0].sum()
             if not np.isfinite(returns).all():
                 raise RlfbError("The env's reward is NaN or infinite in an evaluation episode.")
             if task.holds_last_state and task.max_episode_steps:
@@ -77,6 +80,8 @@ def evaluate(
             for row in range(len(seeds)):
                 metrics = {"true_return": float(returns[row])} if TRUE_REWARD in task.capabilities else {}
                 metrics |= envs.metrics(row) | {"episode_length": float(lengths[row])}
+                if lost[row]:  # it says nothing of the policy
+                    metrics |= dict.fromkeys(metrics.keys() - {FAULT_RATE}, math.nan)
                 trace = envs.trace(row) if len(episodes) < task.n_traces else None
                 episodes.append(Episode(metrics, bool(terminated[row]), not (terminated[row] or truncated[row]), trace))
     return episodes

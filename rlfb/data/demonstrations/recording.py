@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import psutil
 
+from rlfb.data.memory import total_memory
 from rlfb.errors import check_version
 
 FORMAT_VERSION = 1
@@ -56,7 +56,7 @@ class Allowance:
     """Counts what a file says that it holds, before that is unpacked."""
 
     def __init__(self) -> None:
-        self._most = self._left = MEMORY_SHARE * psutil.virtual_memory().total
+        self._most = self._left = MEMORY_SHARE * total_memory()
 
     def spend(self, n_bytes: int) -> None:
         self._left -= n_bytes

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-import psutil
 from gymnasium.spaces import Space
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from rlfb.data.memory import total_memory
 from rlfb.data.spaces import has_image, n_bytes, to_json
 from rlfb.errors import RlfbError
 from rlfb.protocols import A_CAMERA, Task
@@ -69,10 +69,10 @@ class CuriositySettings(Settings):
             yield f"{at}.freeze_embedding=true leaves nothing to train with {at}.comparator=dot."
 
     def mismatches(self, task: Task, at: str) -> Iterator[str]:
-        space, available = self.space(task), psutil.virtual_memory().total
+        space, available = self.space(task), total_memory()
         if self.trains and (size := self.buffer_steps * n_bytes(space)) > 0.8 * available:
             yield (
-                f"{at}.buffer_steps would keep {size / 2**30:,.1f} GiB of frames, but this machine has "
+                f"{at}.buffer_steps would keep {size / 2**30:,.1f} GiB of frames, but this machine or job has "
                 f"{available / 2**30:.1f} GiB. Lower it: the network learns from one buffer after another."
             )
         if self.path:

@@ -11,7 +11,7 @@ from rlfb.envs.hosted.instance import Instance, as_they_answer
 from rlfb.envs.minecraft.game.pictures import squeezed
 from rlfb.envs.minecraft.game.settings import HOW_TO_INSTALL, GameSettings, launch
 from rlfb.policies.vpt.actions import to_minerl
-from rlfb.protocols import Envs, Metrics, Step
+from rlfb.protocols import FAULT_RATE, Envs, Metrics, Step
 
 SECONDS_TO_CLOSE = 15
 
@@ -93,7 +93,7 @@ class GameEnvs(Envs):
         return {FRAME: np.array([self._frames[row] for row in rows])}
 
     def metrics(self, row: int) -> Metrics:
-        flags = {"esc_rate": self._escaped, "death_rate": self._died, "fault_rate": self._lost}
+        flags = {"esc_rate": self._escaped, "death_rate": self._died, FAULT_RATE: self._lost}
         return {name: float(values[row]) for name, values in flags.items()}
 
     def render(self, row: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from rlfb.envs.minecraft.game.settings import HOW_TO_INSTALL, GameSettings
 from rlfb.envs.minecraft.settings import TICKS_PER_SECOND
 from rlfb.errors import ConfigError
 from rlfb.policies.vpt.actions import agent_space
-from rlfb.protocols import MINERL_ACTIONS, Task
+from rlfb.protocols import FAULT_RATE, MINERL_ACTIONS, Task
 
 
 class BasaltSettings(GameSettings):
@@ -26,7 +26,7 @@ class Basalt(Task):
     backend = "minerl"
     fps = TICKS_PER_SECOND
     key_metrics = ("esc_rate", "episode_length")
-    lower_is_better = ("death_rate", "fault_rate")
+    lower_is_better = ("death_rate", FAULT_RATE)
     holds_last_state = is_external = True
     capabilities = (MINERL_ACTIONS,)
     notice = "This is real Minecraft, through MineRL (env.backend=minerl). It has no true reward."
