@@ -36,6 +36,7 @@ RUNS = {
     "Hopper, PPO": ("env.id=Hopper-v5 algo=ppo", 40_000),
     "Reach, PPO": (f"{ENVS['Reach (image)']} algo=ppo", 20_000),
 }
+SLOW = {"CarRacing, PPO, 6,144 steps": "env.id=CarRacing-v3 algo=ppo algo.n_epochs=1 total_timesteps=6144"}
 NEVER = 10**9
 BARE = (
     "wandb.mode=disabled video.n_episodes=0 eval.n_episodes=1 eval.n_episodes_during=1 eval.max_steps=1 "
@@ -98,6 +99,12 @@ def overheads(length: float) -> Iterator[list[object]]:
         yield [*row, f"{1 - bare.seconds / full.seconds:.0%}", f"{full.cpu_seconds - bare.cpu_seconds:.1f}"]
 
 
+def workers() -> Iterator[list[object]]:
+    for name, overrides in SLOW.items():
+        alone, spread = (run_command(f"{overrides} {BARE} workers={n}".split()).seconds for n in (0, "auto"))
+        yield [name, f"{alone:.1f}", f"{spread:.1f}", f"{alone / spread:.2f}x"]
+
+
 def _measure(command: str) -> tuple[float, float]:
     """In a new process that has done its imports: CPU seconds, and peak memory in MB."""
     os.chdir(HERE)
@@ -156,7 +163,7 @@ def scaling(envs: list[str]) -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["startup", "overheads", "scaling"])
+    parser.add_argument("part", choices=["startup", "overheads", "workers", "scaling"])
     parser.add_argument("--repeats", type=int, default=3, help="of each start-up")
     parser.add_argument("--length", type=float, default=1, help="multiplies the steps of `overheads`")
     parser.add_argument("--envs", nargs="+", choices=ENVS, default=list(ENVS), help="for `scaling`")
@@ -166,6 +173,8 @@ if __name__ == "__main__":
     elif arguments.part == "overheads":
         header = ["run", "steps", "bare s", "s with evaluation, checkpoints, videos and W&B", "their share", "CPU s"]
         print_table(header, overheads(arguments.length))
+    elif arguments.part == "workers":
+        print_table(["run", "s with `workers=0`", "with `auto`", "faster"], workers())
     else:
         header = ["env", "job, at the small size", "CPU s", "at ten times", "growth", "peak MB", "at ten times"]
         print_table(header, scaling(arguments.envs))

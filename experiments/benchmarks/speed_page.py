@@ -29,7 +29,7 @@ def steady_rate(run: dict[str, Any], case: Case) -> float:
 
 
 def verdict(ratios: np.ndarray, target: float, is_at_least: bool = False) -> str:
-    spread = f" ({ratios.min():.1f} to {ratios.max():.1f})" * (len(ratios) > 1)
+    spread = f" ({ratios.min():.2f} to {ratios.max():.2f})" * (len(ratios) > 1)
     missed = f", **missed** {target:g}x" * bool(np.median(ratios) < target)
     return "over " * is_at_least + f"{np.median(ratios):.2f}x{spread}{missed}"
 
