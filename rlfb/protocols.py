@@ -233,7 +233,7 @@ class Host(NamedTuple):
     is_stopping: Callable[[], bool] = lambda: False
     """If so, stop waiting and return: the run saves after the rollout."""
     meanwhile: Callable[[], None] = lambda: None
-    """Lets the run do what it has put off. Call it once the person has something to do."""
+    """Lets the run do what it has put off. Call it once the person has something to do, and while waiting."""
 
 
 @dataclass(frozen=True)

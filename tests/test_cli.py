@@ -2,13 +2,14 @@ import os
 import subprocess
 import sys
 
-import av
+import numpy as np
 import pytest
 from helpers import train
 
 import rlfb
 from rlfb.cli import main
 from rlfb.config.completion import completions
+from rlfb.training import video
 
 
 def test_the_version(capsys):
@@ -45,10 +46,10 @@ def test_a_shell_gets_its_completions(tmp_path, capsys, line, answer):
 
 
 @pytest.mark.parametrize("reward", ["reward=icm", "reward=mix reward.weights={env:1,rnd:1,grid_oracle:1}"])
-def test_record_plots_the_bonus_as_training_did(tmp_path, reward):
+def test_record_plots_the_bonus_as_training_did(tmp_path, monkeypatch, reward):
+    filmed = {}  # before encoding, since x264 does not repeat itself exactly on every CPU
+    monkeypatch.setattr(video, "write_video", lambda path, pictures, _: filmed.update({path.stem: list(pictures)}))
     hallway = "env.id=toy_corridor:Hallway-v0 env.cell_size=1 n_envs=2 algo.n_steps=8 total_timesteps=32"
     train(tmp_path, f"{hallway} {reward} video.n_episodes=1 video.max_steps=5")
     assert main(["record", str(tmp_path), "--out", str(tmp_path / "again.mp4")]) == 0
-    with av.open(tmp_path / "again.mp4") as again, av.open(tmp_path / "videos" / "after.mp4") as after:
-        ours, theirs = ([frame.to_ndarray().tobytes() for frame in video.decode(video=0)] for video in (again, after))
-        assert again.streams.video[0].codec_context.height == 320 and ours == theirs
+    assert np.shape(filmed["again"]) == (6, 320, 240, 3) and np.array_equal(filmed["again"], filmed["after"])

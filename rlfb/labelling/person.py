@@ -58,6 +58,7 @@ class Person(Teacher):
         waiting, answered_at = n_open(), time.monotonic()
         while waiting:
             time.sleep(SECONDS_BETWEEN_LOOKS)
+            host.meanwhile()
             self.collect(store, n_queries)
             if waiting != (waiting := n_open()):
                 answered_at = time.monotonic()
