@@ -105,12 +105,12 @@ def is_listed(command):
     return any(re.search(pattern, command) for pattern, *_ in NOT_RUN_HERE)
 
 
-def _first_job(words):
-    """The settings of one job of what may be a sweep."""
+def _job(words, end):
+    """The settings of the first (0) or last (-1) job of what may be a sweep."""
     lines = []
     for override in parse([word for word in words if "=" in word]):
         if override.is_choice_sweep():
-            lines.append(f"{override.key_or_group}={next(iter(override.sweep_string_iterator()))}")
+            lines.append(f"{override.key_or_group}={list(override.sweep_string_iterator())[end]}")
         elif not (override.is_sweep_override() or override.is_hydra_override() or override.key_or_group == "search"):
             lines.append(override.input_line)
     config_dir = next((value for flag, value in pairwise(words) if flag in ("-cd", "--config-dir")), None)
@@ -122,7 +122,10 @@ def _training_budget(words):
         larger = {"total_timesteps": 2 * STEPS, "reward.n_queries": 2 * LABELS}
         return [f"{key}={value}" for key, value in larger.items() if f" {key}=" in " ".join(words)]
     budget = ["wandb.mode=disabled", "threads=1"]
-    for key, value in _first_job(words).items():
+    first, last = _job(words, 0), _job(words, -1) if "-m" in words else None
+    for key, value in first.items():
+        if last and key not in last:  # the sweep's components differ
+            continue
         for name, most in BUDGET.items():
             if f".{key}".endswith(f".{name}") and (
                 name in ALWAYS_REPLACED or not isinstance(value, int) or value > most

@@ -1,4 +1,4 @@
-"""What rlfb takes from Hydra, Optuna and W&B beyond their public interfaces. These fail first when one changes."""
+"""What rlfb takes from Hydra, Optuna, W&B and torch beyond their interfaces. These fail first when one changes."""
 
 import inspect
 import re
@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
     ("private", "homes"),
     [
         (r"hydra\._internal|\._return_value", {"rlfb/config/hydra_private.py", "rlfb/config/resolve.py"}),
+        (r"ops\.mkldnn", {"rlfb/policies/linear.py"}),
         (r"optuna(\.\w+)*\._|\._(trial|study)_id\b", set()),
         (r"wandb\.sdk|wandb(_workspaces)?(\.\w+)*\._", {"rlfb/wandb_account.py"}),
     ],

@@ -20,7 +20,7 @@ from rlfb.algos.resetting import reinitialize
 from rlfb.algos.sequences import Sequences
 from rlfb.algos.start_policy import StartPolicy
 from rlfb.data.history import SCORE, was_lost
-from rlfb.data.spaces import has_image, take
+from rlfb.data.spaces import has_image, map_obs, take
 from rlfb.data.transitions import Transitions
 from rlfb.policies.actor import ActorCritic, Encoded, State, select, state_on
 from rlfb.policies.baselines import MLPActor
@@ -35,6 +35,13 @@ from rlfb.protocols import FEATURES, FROZEN_FEATURES
 REPORTED = ("approx_kl", "clip_fraction", "policy_loss", "value_loss", "entropy")
 
 
+def _rows_of(rows: Tensor, column: Tensor) -> Tensor:
+    """`column[rows]`, which on images takes several times as long. Theirs lie with channels last."""
+    if column.dim() == 4 and not column.is_contiguous():
+        return column.movedim(1, -1).index_select(0, rows).movedim(-1, 1)
+    return column.index_select(0, rows)
+
+
 class Rollout(NamedTuple):
     """One row per step, in the order of the history. If the trunk trains, `inputs` are those of its replay."""
 
@@ -44,8 +51,8 @@ class Rollout(NamedTuple):
     advantages: Tensor
     value_targets: Tensor
 
-    def take(self, rows: Tensor | slice) -> "Rollout":
-        return Rollout(*(take(field, rows) for field in self))
+    def take(self, rows: Tensor) -> "Rollout":
+        return Rollout(*(map_obs(partial(_rows_of, rows), field) for field in self))
 
 
 N_COLUMNS = len(Rollout._fields)

@@ -18,7 +18,7 @@ from rlfb.data.files import replacing
 from rlfb.data.spaces import leaves
 from rlfb.data.transitions import obs_columns
 from rlfb.policies.actor import Actor
-from rlfb.policies.narrow import quicken_narrow_layers
+from rlfb.policies.linear import quicken_linear_layers
 from rlfb.policies.optimizer import without_compiler
 from rlfb.policies.view import View
 
@@ -85,7 +85,7 @@ class SB3Actor(Actor):
         self.network: Any = self.stock.policy_aliases[self.alias](
             space, context.action_space, lambda _: 0.0, **self.options
         )
-        quicken_narrow_layers(self.network)
+        quicken_linear_layers(self.network)
 
     @without_compiler()
     def export(self, folder: Path) -> None:

@@ -13,6 +13,7 @@ from rlfb.data.nested import is_under
 from rlfb.errors import ConfigError, RlfbError, suggest
 from rlfb.policies.actor import ActorCritic, Encoded, State
 from rlfb.policies.distributions import Categoricals
+from rlfb.policies.linear import quicken_linear_layers
 from rlfb.policies.values import ValueNormalizer
 from rlfb.policies.view import View
 from rlfb.policies.vpt.actions import N_BUTTONS, buttons_using
@@ -49,6 +50,7 @@ class VPTActor(ActorCritic):
         with torch.no_grad():
             self.esc_head.linear_layer.weight.zero_()
             self.esc_head.linear_layer.bias.copy_(torch.tensor([1, _UNTRAINED_ESC_CHANCE]).log())
+        quicken_linear_layers(self)
 
     def load_weights(self, state: dict[str, Tensor]) -> None:
         """Take a checked `.weights` file. OpenAI's have no `ESC` head, which then starts nearly silent."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rlfb.data.history import History, was_lost
 from rlfb.data.transitions import Transitions
+from rlfb.policies.linear import quicken_linear_layers
 from rlfb.policies.optimizer import FlatAdam
 from rlfb.protocols import REWARD_LEARNER, Metrics, Reward, RunContext, Watcher
 from rlfb.registry import Settings, around
@@ -77,6 +78,7 @@ class PredictionError(Reward):
         with torch.random.fork_rng(devices=[]):  # the policy draws the same actions with and without a bonus
             torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
             self.net = build(self.inputs).to(context.device)
+        quicken_linear_layers(self.net)
         self._optimizer = FlatAdam(self.net.parameters()) if trains_itself else None
         self.changes_often, self._column = context.agent.replays, f"bonus.{self.name}"
         self._seen_until, self._mean_error = 0, 0.0

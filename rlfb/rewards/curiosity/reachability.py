@@ -15,6 +15,7 @@ from rlfb.data import spaces
 from rlfb.data.files import load_tree, save_tree
 from rlfb.data.transitions import obs_columns
 from rlfb.errors import RlfbError
+from rlfb.policies.linear import quicken_linear_layers
 from rlfb.policies.sb3 import small_cnn
 from rlfb.policies.view import View
 from rlfb.rewards.curiosity.resnet import KERAS_NORM, resnet18
@@ -98,6 +99,7 @@ class Reachability(nn.Module):
                 if isinstance(module, nn.Conv2d | nn.Linear) and module.bias is not None:
                     nn.init.kaiming_normal_(module.weight)
                     nn.init.zeros_(module.bias)
+        quicken_linear_layers(self)
         self.eval()
 
     @property

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rlfb.data.spaces import leaves
 from rlfb.errors import RlfbError
-from rlfb.policies.narrow import quicken_narrow_layers
+from rlfb.policies.linear import quicken_linear_layers
 from rlfb.protocols import IMAGES
 from rlfb.rewards.preference.nets import NetContext, RewardNet
 
@@ -39,7 +39,7 @@ class _ImitationNet(RewardNet):
             raise RlfbError(
                 f"imitation's {class_name} does not fit this env with these reward.inputs: {error}"
             ) from error
-        quicken_narrow_layers(self.members)
+        quicken_linear_layers(self.members)
         self._spaces: list[spaces.Space] = [space, context.action_space, space]
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
