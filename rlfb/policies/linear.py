@@ -28,7 +28,7 @@ class _OneDNNProduct(torch.autograd.Function):
         return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (for_x, for_weight, for_bias) = context.saved_tensors, context.needs_input_grad
         return (
             _OneDNNProduct.apply(gradient, weight.T, None) if for_x else None,
@@ -51,9 +51,9 @@ class WideLinear(nn.Linear):
 @cache
 def onednn_is_quicker() -> bool:
     """Torch multiplies with MKL, which on AMD's processors leaves AVX-512 unused and so takes twice as long."""
-    name = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return "AMD" in name and has_avx512 and torch.backends.mkldnn.is_available()
+    return "AMD" in capabilities.get("cpu_name", "") and has_avx512 and torch.backends.mkldnn.is_available()
 
 
 def quicken_linear_layers(network: nn.Module) -> None:
