@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# h5py, ale-py and dm-tree have no build for a newer Python yet.
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
@@ -6,15 +7,16 @@ MINERL := .venv-minerl
 SBX := .venv-sbx
 STAND_IN := .venv-stand-in
 # MineRL needs NumPy 1.23, which has no build for Python 3.12 or newer.
-OLD_PYTHON ?= $(shell for python in $(PYTHON) python3.11 python3.10 python3.9; do \
+OLD_PYTHON ?= $(shell for python in python3.11 python3.10 python3.9; do \
 	$$python -c 'import sys; sys.exit(sys.version_info >= (3, 12))' 2> /dev/null && echo $$python && break; done)
 OLD_GYM := gym==0.23.1 numpy==1.23.5
 # Left out of the lock: pip adds them back only where the torch build it finds needs them.
-CUDA := cuda-toolkit cuda-bindings triton nvidia-cudnn-cu13 nvidia-cusparselt-cu13 nvidia-nccl-cu13 nvidia-nvshmem-cu13
+CUDA := cuda-toolkit cuda-bindings triton nvidia-cublas nvidia-cudnn-cu13 nvidia-cusolver nvidia-cusparselt-cu13 \
+	nvidia-nccl-cu13 nvidia-nvjitlink nvidia-nvshmem-cu13
 QUICK := cli combinations damaged_files demonstration_files formats guarantees history mix preference_parts private_apis \
 	run_faults sac strangers tracing versions
 
-.PHONY: demo test test-quick bench test-cluster test-install setup lint lock start-policy minerl stand-in
+.PHONY: demo test test-quick bench test-cluster test-install setup lint lock start-policy minerl stand-in box2d
 
 demo: $(READY)
 	$(BIN)/python experiments/run.py env=minerl_findcave reward=preference $(ARGS)
@@ -32,7 +34,7 @@ bench: $(READY) $(SBX)/.ready
 # SBX, which is built on JAX, has an environment of its own.
 $(SBX)/.ready:
 	$(PYTHON) -m venv $(SBX)
-	$(SBX)/bin/pip install -q $(shell grep -E '^(torch|stable-baselines3|gymnasium)==' requirements.lock | cut -d' ' -f1) sbx-rl==0.28.0 jax==0.10.2
+	$(SBX)/bin/pip install -q --no-compile $(shell grep -E '^(torch|stable-baselines3|gymnasium)==' requirements.lock | cut -d' ' -f1) sbx-rl==0.28.0 jax==0.12.2
 	touch $@
 
 test-cluster: $(READY)
@@ -51,11 +53,15 @@ lint: $(READY)
 setup: $(READY)
 
 $(READY): requirements.lock pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "rlfb needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "rlfb needs Python 3.14: make PYTHON=PATH")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -r requirements.lock
-	$(BIN)/pip install -q --no-deps imitation==1.0.1 -e .
+	$(BIN)/pip install -q --no-compile -r requirements.lock
+	$(BIN)/pip install -q --no-deps imitation==1.0.1 dm_control==1.0.54 -e .
 	touch $@
+
+# Box2D has no build for Python 3.14, so this compiles it, which takes a C++ compiler. Its tests skip without it.
+box2d: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation box2d-py==2.3.8
 
 # The tests' stand-in for MineRL, on the gym and NumPy that MineRL has.
 stand-in: $(if $(OLD_PYTHON),$(STAND_IN)/.ready)
@@ -80,5 +86,5 @@ start-policy: $(READY)
 
 # Needs uv. Packages stay at their locked versions unless ARGS=--upgrade.
 lock:
-	printf '%s\n' $(CUDA) | uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
+	printf '%s\n' $(CUDA) box2d-py | uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.14 \
 		--excludes /dev/stdin --no-header --no-annotate -o requirements.lock $(ARGS)

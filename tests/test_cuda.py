@@ -1,18 +1,40 @@
-"""Features beyond the algorithms, on a GPU."""
+"""What only a GPU can show."""
 
 import json
 
 import numpy as np
 import pytest
 import torch
-from helpers import FEW_LABELS, FINDCAVE, NAVIGATION, QUICK, command, resume, train
+from helpers import FEW_LABELS, FINDCAVE, NAVIGATION, QUICK, SMALL_OFF_POLICY, command, resume, train, weights
 
 import rlfb
 from rlfb.cli import main
 from rlfb.data.search import read_search
+from rlfb.policies import tracing
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 CUE = f"env.id=toy_envs:Cue-v0 reward=preference {FEW_LABELS} algo.n_steps=16 total_timesteps=512 device=cuda"
+
+
+@pytest.mark.parametrize(
+    "algo",
+    [
+        f"env.id=Pendulum-v1 algo=sac {SMALL_OFF_POLICY}",
+        f"env.id=Pendulum-v1 algo=td3 {SMALL_OFF_POLICY}",
+        f"env.id=CartPole-v1 algo=dqn {SMALL_OFF_POLICY}",
+        "env.id=CartPole-v1 algo=ppo algo.n_steps=16",
+        "env.id=Pendulum-v1 algo=ppo algo.n_steps=16",
+        "env.id=CartPole-v1 algo=recurrent_ppo algo.n_steps=16",
+    ],
+)
+def test_cuda_graphs_learn_what_plain_calls_do(tmp_path, monkeypatch, algo):
+    replay, graphs = torch.cuda.CUDAGraph.replay, set()
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: (graphs.add(id(graph)), replay(graph)))
+    for calls in (2, 10**9):
+        monkeypatch.setattr(tracing, "CALLS_BEFORE_RECORDING", calls)
+        train(tmp_path / str(calls), f"{algo} algo.lr_schedule=linear n_envs=2 total_timesteps=256 device=cuda")
+    torch.testing.assert_close(weights(tmp_path / "2"), weights(tmp_path / str(10**9)))
+    assert len(graphs) >= 2 or "recurrent" in algo  # one for acting, and one for learning
 
 
 def test_labels_fit_offline_and_their_model_trains_an_agent(tmp_path):

@@ -31,8 +31,8 @@ Outcome = dict[str, Any]
 """`seconds` of the whole command, and `curve`, whose rows are env steps, seconds and return."""
 
 
-def ours(case: Case, seed: int, is_bare: bool) -> Outcome:
-    overrides = [f"env.id={case.env}", f"algo={case.algo}", f"seed={seed}", "threads=1", "device=cpu"]
+def ours(case: Case, seed: int, is_bare: bool, device: str = "cpu") -> Outcome:
+    overrides = [f"env.id={case.env}", f"algo={case.algo}", f"seed={seed}", "threads=1", f"device={device}"]
     if case.score is None:
         settings = (case.settings | case.only_ours).items()
         overrides += [f"algo.{key}={json.dumps(value, separators=(',', ':'))}" for key, value in settings]
@@ -49,14 +49,14 @@ def ours(case: Case, seed: int, is_bare: bool) -> Outcome:
     return {"seconds": seconds, "curve": [row for row in curve if 0 < row[0] < curve[-1][0]]}
 
 
-def stock(case: Case, library: str, seed: int, sbx: Path, most_seconds: float) -> Outcome:
+def stock(case: Case, library: str, seed: int, sbx: Path | None, most_seconds: float, device: str = "cpu") -> Outcome:
     job = {
         **{"env": case.env, "n_envs": case.n_envs, "policy": case.policy, "settings": case.settings, "seed": seed},
-        **{"algo": case.algo.upper().replace("RECURRENT_", "Recurrent"), "score": case.score},
+        **{"algo": case.algo.upper().replace("RECURRENT_", "Recurrent"), "score": case.score, "device": device},
         **{"steps": case.steps if case.score is None else 10**7, "most_seconds": most_seconds},
         "every": case.steps // N_POINTS if case.score is None else case.steps // case.peers_look_more,
     }
-    command = [sbx if library == "sbx" else sys.executable, HERE / "stock.py", library, json.dumps(job)]
+    command = [str(sbx) if library == "sbx" else sys.executable, str(HERE / "stock.py"), library, json.dumps(job)]
     start = time.perf_counter()
     printed = subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=HERE).stdout
     return {"seconds": time.perf_counter() - start, "curve": json.loads(printed)}

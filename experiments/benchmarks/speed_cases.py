@@ -85,6 +85,17 @@ CASES = {
     "td3_race": Case("TD3", "td3", "Pendulum-v1", 1, 2000, _ZOO_TD3, _SOONER, score=-200),
 }
 
+_WIDE = {"net_arch": [256, 256]}
+GPU_CASES = {
+    "ppo": Case("PPO, 64 units", "ppo", "CartPole-v1", 8, 12_288, PPO | {"n_steps": 128}, {SB3: 2}),
+    "frames": Case("PPO, CNN", "ppo", "pictures:Frames-v0", 8, 16_384, ATARI, {SB3: 1.5}, "CnnPolicy"),
+    "sac": Case("SAC, 256 units", "sac", "Pendulum-v1", 1, 1200, _ONE_ENV | _SAC | _WIDE, {SB3: 2}),
+    "td3": Case("TD3, 256 units", "td3", "Pendulum-v1", 1, 1500, _ONE_ENV | _TD3 | _WIDE, {SB3: 2}),
+    "dqn": Case("DQN, 128 units", "dqn", "CartPole-v1", 8, 8000, _DQN_EIGHT, {SB3: 2}),
+    "lstm": Case("Recurrent PPO, 256 units", "recurrent_ppo", "CartPole-v1", 8, 6144, STOCK_LSTM, *_RECURRENT),
+}
+"""Those of `gpu.py`."""
+
 LOOPS = {
     "preferences": ("Preferences, 500 labels", 5),
     "short_preferences": ("The same, without imitation's 200-fold first fit", 5),

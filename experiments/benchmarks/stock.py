@@ -57,7 +57,7 @@ def train(library: str, job: dict[str, Any]) -> Curve:
         settings["action_noise"] = NormalActionNoise(zeros, zeros + sigma)
     network = {key: settings.pop(key) for key in ("net_arch", "lstm_hidden_size") if key in settings}
     curve, algo = Curve(job), getattr(importlib.import_module(library), job["algo"])
-    model = algo(job["policy"], envs, seed=job["seed"], device="cpu", policy_kwargs=network, **settings)
+    model = algo(job["policy"], envs, seed=job["seed"], device=job["device"], policy_kwargs=network, **settings)
     model.learn(job["steps"], curve, log_interval=None)
     return curve
 

@@ -31,6 +31,17 @@ ONE_X = {
 N_ENVS, N_STEPS, BATCH_SIZE = 4, 32, 32
 
 
+def with_random_weights(folder: Path, cleanup: ExitStack, seed: int, device: str) -> Any:
+    model = folder / "1x.json"
+    model.write_text(json.dumps({"model": {"args": {"net": {"args": ONE_X}, "pi_head_opts": {"temperature": 2}}}}))
+    overrides = f"""
+        env=minerl_findcave env.resolution=128 seed={seed} n_envs={N_ENVS} device={device}
+        algo.weights=null algo.keys=null
+        algo.n_steps={N_STEPS} algo.batch_size={BATCH_SIZE} algo.n_epochs=1 algo.learning_rate=1e-5
+    """.split()
+    return assemble(resolve([*overrides, f"algo.model='{model}'"]), folder, cleanup)
+
+
 def time_update(algo: Any) -> float:
     start = time.perf_counter()
     algo.train()
@@ -56,16 +67,7 @@ def rerun_the_trunk(algo: Any) -> int:
 def measure() -> Iterator[list[object]]:
     for seed in REPORT_SEEDS:
         with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
-            model = Path(folder, "1x.json")
-            model.write_text(
-                json.dumps({"model": {"args": {"net": {"args": ONE_X}, "pi_head_opts": {"temperature": 2}}}})
-            )
-            overrides = f"""
-                env=minerl_findcave env.resolution=128 seed={seed} n_envs={N_ENVS} device=cpu
-                algo.weights=null algo.keys=null
-                algo.n_steps={N_STEPS} algo.batch_size={BATCH_SIZE} algo.n_epochs=1 algo.learning_rate=1e-5
-            """.split()
-            algo: Any = assemble(resolve([*overrides, f"algo.model='{model}'"]), Path(folder), cleanup)
+            algo = with_random_weights(Path(folder), cleanup, seed, "cpu")
             algo.run(N_ENVS * N_STEPS, lambda: None)
             history = algo.feed.history.state_dict()["columns"].values()
             stored = (sum(column.nbytes for column in history) + sum(t.nbytes for t in algo.rollout)) / (

@@ -98,7 +98,9 @@ def _quieten_absl() -> None:
 
 def dmc_task(settings: DMCSettings) -> GymTask:
     if not find_spec("dm_control"):
-        raise ConfigError("env=dmc needs dm_control: pip install dm_control, or rlfb's extra `dmc`.")
+        raise ConfigError(
+            "env=dmc needs dm_control: install rlfb's extra `dmc`, then pip install --no-deps dm_control."
+        )
     _quieten_absl()
     suite = _import_suite()
     names = [f"{domain}-{task}" for domain, task in suite.ALL_TASKS]

@@ -39,7 +39,7 @@ class MixSettings(Settings):
     def _balanced_simulates(self) -> bool:
         try:
             return registry.get("reward", "balanced").settings(getattr(self, "balanced", {})).simulates()
-        except (ValidationError, AttributeError):  # its own check says so
+        except ValidationError, AttributeError:  # its own check says so
             return False
 
     def conflicts(self, at: str) -> Iterator[str]:

@@ -26,7 +26,7 @@ def open_storage(given: str | None, folder: Path) -> tuple[BaseStorage, str]:
     path = Path(given or folder / "study.db").expanduser()
     try:
         url = make_url(given) if given and "://" in given else URL.create("sqlite", database=str(path))
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise ConfigError(f"{AT}.storage is not a valid URL, such as postgresql://USER@HOST/DATABASE.") from None
     if "://" not in (given or "") and path.suffix.lower() not in (*_JOURNALS, *_DATABASES):
         raise ConfigError(f"{AT}.storage={given} should be a .db file, a .log journal file, or a database URL.")

@@ -160,7 +160,7 @@ class Exams:
     def _from_sidecar(self, exam: Exam, future: futures.Future[Outcome]) -> Outcome:
         try:
             outcome = future.result()
-        except (EOFError, OSError, futures.CancelledError):
+        except EOFError, OSError, futures.CancelledError:
             if self._sidecar:
                 log.warning("The process that evaluates beside training has ended, so evaluation goes on in this one.")
                 self.close()

@@ -106,7 +106,7 @@ class _Run:
         try:
             model_files = self._train(sidecar)
             self.result.status = "completed"
-        except (_Stop, KeyboardInterrupt):
+        except _Stop, KeyboardInterrupt:
             self.result.status = "interrupted"
         except _Pruned:
             self.result.status = "pruned"

@@ -50,7 +50,7 @@ class Worker:
     def receive(self) -> Any:
         try:
             error, answer = pickle.load(self._output)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             error = f"it died with exit code {self._process.wait()}"
         if error:
             raise RlfbError(f"An env's worker process failed: {error}")
