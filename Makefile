@@ -34,7 +34,7 @@ bench: $(READY) $(SBX)/.ready
 # SBX, which is built on JAX, has an environment of its own.
 $(SBX)/.ready:
 	$(PYTHON) -m venv $(SBX)
-	$(SBX)/bin/pip install -q --no-compile $(shell grep -E '^(torch|stable-baselines3|gymnasium)==' requirements.lock | cut -d' ' -f1) sbx-rl==0.28.0 jax==0.12.2
+	$(SBX)/bin/pip install -q $(shell grep -E '^(torch|stable-baselines3|gymnasium)==' requirements.lock | cut -d' ' -f1) sbx-rl==0.28.0 jax==0.12.2
 	touch $@
 
 test-cluster: $(READY)
@@ -55,7 +55,7 @@ setup: $(READY)
 $(READY): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "rlfb needs Python 3.14: make PYTHON=PATH")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q --no-compile -r requirements.lock
+	$(BIN)/pip install -q -r requirements.lock
 	$(BIN)/pip install -q --no-deps imitation==1.0.1 dm_control==1.0.54 -e .
 	touch $@
 

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from helpers import FEW_LABELS, SMALL_OFF_POLICY, train
@@ -10,6 +14,20 @@ ONE = np.array([0])
 
 def task(name, **settings):
     return registry.build("env", {"name": "dmc", "id": name, **settings})
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="only torch's CUDA build has Triton")
+@pytest.mark.parametrize("env", [{"name": "dmc", "id": "cartpole-balance"}, {"name": "gym", "id": "Hopper-v5"}])
+def test_triton_can_be_imported_after_drawing(env):
+    script = f"""
+import contextlib, numpy, rlfb.registry
+envs, first = rlfb.registry.build("env", {env}).make(1, render=True), numpy.array([0])
+envs.reset(first, first)
+with contextlib.suppress(Exception):  # without EGL
+    envs.render(0)
+import triton
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 def test_steps_are_the_suites_own_and_the_limit_is_no_termination():

@@ -300,6 +300,8 @@ def test_atari_is_preprocessed_trains_on_clipped_rewards_and_scores_raw_ones(tmp
     ],
 )
 def test_the_published_tasks_have_presets(tmp_path, task):
+    if "Lander" in task or "Bipedal" in task:
+        pytest.importorskip("Box2D", reason="needs `make box2d`")
     both = (env := resolve(task.split()).task).observation_space, env.action_space
     overrides = [
         *task.split(),

@@ -83,6 +83,7 @@ def test_off_policy_runs_are_the_same_traced_or_not(tmp_path, monkeypatch, algo,
 def test_a_run_does_not_import_torchs_compiler(tmp_path):
     overrides = f"env.id=Pendulum-v1 algo=sac total_timesteps=400 {SMALL_OFF_POLICY}"
     script = f"import sys, helpers; helpers.train({str(tmp_path)!r}, {overrides!r}); "
+    script += "import rlfb; rlfb.load_vpt('voxel', 'voxel'); "
     script += "sys.exit('torch._dynamo' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
     assert (tmp_path / "policy.zip").exists()

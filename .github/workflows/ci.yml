@@ -25,10 +25,13 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      # The oldest Python that rlfb takes is also the newest for the MineRL stand-in, so one serves both.
+      # For the MineRL stand-in.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: actions/setup-python@v5
+        with:
+          python-version-file: .python-version
           cache: pip
           cache-dependency-path: requirements.lock
       - run: .ci/run

@@ -129,7 +129,7 @@ class LabelStore:
             if self.path.exists() or not about:
                 check_size(self.path, None)
             _check_journal(real := self.path.resolve())
-            self._db = sqlite3.connect(f"{real.as_uri()}?mode={'rwc' if about else 'rw'}", 30, uri=True)
+            self._db = sqlite3.connect(f"{real.as_uri()}?mode={'rwc' if about else 'rw'}", timeout=30, uri=True)
             self._db.execute("PRAGMA foreign_keys = ON")
         if about and not self._read("SELECT 1 FROM sqlite_master"):
             with self._writing():

@@ -15,7 +15,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from rlfb.data.video import has_display
 from rlfb.envs.gym import GymSettings, GymTask, task_of
-from rlfb.envs.mujoco import draw_cheaply
+from rlfb.envs.mujoco import before_opengl, draw_cheaply
 from rlfb.errors import ConfigError, suggest
 
 EPISODE_STEPS = 1000
@@ -81,6 +81,7 @@ def _make(suite: Any, settings: DMCSettings, render: bool) -> gymnasium.Env:
 
 def _import_suite() -> Any:
     """dm_control chooses how to draw when it is imported. Without a screen that is EGL, or else not at all."""
+    before_opengl()
     if not has_display() and "MUJOCO_GL" not in os.environ:
         os.environ["MUJOCO_GL"] = "egl"
         with suppress(Exception):  # each way in which EGL can be missing has an error of its own

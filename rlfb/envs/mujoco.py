@@ -18,10 +18,18 @@ def make_mujoco(env_id: str, **kwargs: Any) -> gymnasium.Env:
     if kwargs.get("render_mode") and not kwargs.keys() & {"camera_name", "camera_id", "default_camera_config"}:
         kwargs["camera_name"] = "track"  # where the model has one; a runner soon leaves Gymnasium's still camera
     env = gymnasium.make(env_id, **kwargs)
+    if env.render_mode:
+        before_opengl()
     if env.render_mode and not has_display():
         os.environ.setdefault("MUJOCO_GL", "egl")
         draw_cheaply(env.get_wrapper_attr("model"))
     return env
+
+
+def before_opengl() -> None:
+    """Torch's optimisers import Triton if it is there, which crashes the process once Mesa has loaded its own LLVM."""
+    with suppress(ImportError):
+        import_module("triton")
 
 
 def draw_cheaply(model: Any) -> None:

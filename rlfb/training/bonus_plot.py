@@ -23,8 +23,8 @@ def plotted(values: list[float], width: int) -> np.ndarray:
     draw = ImageDraw.Draw(image)
     draw.line([(0, top + high * per_unit), (width, top + high * per_unit)], AXIS)
     places = np.linspace(0, width - 1, STEPS_SHOWN)[STEPS_SHOWN - len(shown) :]
-    draw.line([(x, top + (high - value) * per_unit) for x, value in zip(places, shown, strict=True)], INK, width=2)
     if values:
+        draw.line([(x, top + (high - value) * per_unit) for x, value in zip(places, shown, strict=True)], INK, width=2)
         draw.text((4, 2), f"bonus {values[-1]:+.3g}", "black")
         draw.text((width - 4, 2), f"sum {sum(values):+.3g}", "black", anchor="ra")
     return np.asarray(image)

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from rlfb.training.evaluation import Episode
 
 SECONDS_BETWEEN_LINES = 15
 _BEST_BY = {"learned_reward": "chosen by the learned one", "recency": "only the newest"}
+
+tqdm.set_lock(threading.RLock())  # its own is shared among processes, and a killed run would leave it behind
 
 
 class Console(logging.Handler):

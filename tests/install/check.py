@@ -1,6 +1,6 @@
 """Before a release: install rlfb as users do, from a wheel and from a git URL, and use it outside the checkout.
 
-The wheel is built from the working tree, and the git URL gives the last commit. Needs Python 3.11, git and an index.
+The wheel is built from the working tree, and the git URL gives the last commit. Needs Python 3.14, git and an index.
 """
 
 import argparse
@@ -120,8 +120,6 @@ def check_page(user):
 
 def check(home):
     user = User(home)
-    # Only this exact pin finds a build without CUDA, where the index has one.
-    user.install(re.search(r"^torch==\S+", (ROOT / "requirements.lock").read_text("utf-8"), re.MULTILINE)[0])
     for source in (build_wheel(user), f"git+{ROOT.as_uri()}"):
         user.folder = Path(tempfile.mkdtemp(prefix="project-", dir=home))
         user.run("pip", "uninstall", "--quiet", "--yes", "rlfb")

@@ -13,6 +13,8 @@ N_DISTANCE_BASES = 10
 
 def _rescaled(layer: nn.Linear | nn.Conv2d, gain: float) -> nn.Linear | nn.Conv2d:
     """Give each output unit's weights the length `gain`, and no bias to start with."""
+    if layer.weight.is_meta:  # sums on those import torch's compiler, which takes over a second
+        return layer
     with torch.no_grad():
         layer.weight.copy_(gain * F.normalize(layer.weight.flatten(1)).view_as(layer.weight))
         if layer.bias is not None:
