@@ -1,7 +1,5 @@
 """How envs, rewards and algorithms see each other. None of them imports another."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from importlib import import_module, metadata, util
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 from omegaconf import OmegaConf
 from pydantic import (
@@ -31,7 +31,6 @@ from rlfb.errors import ConfigError, suggest
 _PACKAGE = Path(__file__).parent
 CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
-Factory = TypeVar("Factory", bound=Callable[..., Any])
 Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
 FullPath = Annotated[Text, Field(min_length=1), AfterValidator(lambda value: str(Path(value).expanduser().resolve()))]
 """Stored absolute, so that a run's config works from any folder."""
@@ -269,7 +268,7 @@ COMPONENTS = {
 }
 
 
-def register(kind: str, name: str) -> Callable[[Factory], Factory]:
+def register[Factory: Callable[..., Any]](kind: str, name: str) -> Callable[[Factory], Factory]:
     """Decorate a class or function to make it selectable by `name`."""
     if kind not in COMPONENTS:
         raise ConfigError(f"There is no kind of component called {kind!r}. {suggest(kind, COMPONENTS)}")

@@ -149,7 +149,8 @@ class OffPolicy(SB3Algorithm, OffPolicyAlgorithm):
         for done in range(0, n_batches, per_sample):
             n_drawn = min(per_sample, n_batches - done)
             drawn = replay.sample(n_drawn * batch_size)
-            yield from [drawn] if n_drawn == 1 else map(Minibatch, *(split(field, batch_size) for field in drawn))
+            fields = (split(field, batch_size) for field in drawn)
+            yield from [drawn] if n_drawn == 1 else map(Minibatch, *fields, strict=True)
 
     def _tensors(self) -> dict[str, Tensor]:
         """What is trained apart from the policy."""

@@ -51,7 +51,7 @@ class Rollout(NamedTuple):
     advantages: Tensor
     value_targets: Tensor
 
-    def take(self, rows: Tensor) -> "Rollout":
+    def take(self, rows: Tensor) -> Rollout:
         return Rollout(*(map_obs(partial(_rows_of, rows), field) for field in self))
 
 

@@ -1,7 +1,7 @@
 """Checking one section against its schema, in the user's own key names."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from omegaconf import OmegaConf
 from pydantic import ValidationError
@@ -10,15 +10,13 @@ from rlfb.data.nested import dotted, merged
 from rlfb.errors import suggest
 from rlfb.registry import Settings
 
-Schema = TypeVar("Schema", bound=Settings)
-
 
 def plain(config: Any, resolve: bool = False) -> Any:
     """An OmegaConf node as dicts and lists."""
     return OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
 
 
-def check(
+def check[Schema: Settings](
     schema: type[Schema], values: Mapping[str, Any], defaults: Mapping[str, Any], at: str, elsewhere: list[str]
 ) -> tuple[Schema | None, list[str]]:
     """The settings and their problems. Bad values give way to defaults, so that later checks can still run.

@@ -37,7 +37,7 @@ class Span(NamedTuple):
     def length(self) -> int:
         return self.stop - self.start
 
-    def cut(self, start: int, length: int) -> "Span":
+    def cut(self, start: int, length: int) -> Span:
         stop = min(start + length, self.stop)
         return Span(self.env, start, stop, self.terminated and stop == self.stop, self.finished and stop == self.stop)
 
@@ -81,7 +81,7 @@ class Clip:
     """The history's columns; observations have one more row, for the last step's `next_obs`. Also `weights`."""
 
     @classmethod
-    def copy_of(cls, history: History, span: Span, weights: np.ndarray) -> "Clip":
+    def copy_of(cls, history: History, span: Span, weights: np.ndarray) -> Clip:
         times, envs = padded_index([span], span.length)
         arrays = {"weights": weights}
         for name in history.names():

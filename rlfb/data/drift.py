@@ -87,7 +87,7 @@ class _Returns:
     n_recent: int
 
     @classmethod
-    def of(cls, curves: Curves, total_timesteps: int) -> "_Returns":
+    def of(cls, curves: Curves, total_timesteps: int) -> _Returns:
         logged_at, learned = curves[LEARNED]
         parts = np.unique(np.ceil(logged_at * N_PARTS / total_timesteps), return_inverse=True)[1]
         counts = np.bincount(parts)

@@ -30,7 +30,7 @@ class Label(NamedTuple):
     """Whether the first clip is the second of `pair`."""
 
     @classmethod
-    def of(cls, query: Callable[[], Query], choice: Choice, participant: str | None = None) -> "Label":
+    def of(cls, query: Callable[[], Query], choice: Choice, participant: str | None = None) -> Label:
         digests = []
         for clip in query()[1:]:
             names = sorted(name for name in clip.arrays if is_obs_column(name) or name == "action")

@@ -76,7 +76,7 @@ class StudyRecord(_Record):
     candidates: list[Candidate]
 
     @model_validator(mode="after")
-    def _is_whole(self) -> "StudyRecord":
+    def _is_whole(self) -> StudyRecord:
         scores = [t.scores for t in self.complete] + [s for c in self.candidates for s in c.scores.values()]
         if any(score is None or len(score) != len(self.objectives) for score in scores):
             raise ValueError("it needs one score for each objective")

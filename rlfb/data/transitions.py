@@ -78,7 +78,7 @@ class Transitions:
     def done(self) -> np.ndarray:
         return self.terminated | self.truncated
 
-    def split(self, size: int) -> Iterator["Transitions"]:
+    def split(self, size: int) -> Iterator[Transitions]:
         for start in range(0, len(self), size):
             yield Transitions({name: column[start : start + size] for name, column in self.columns.items()})
 

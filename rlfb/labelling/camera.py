@@ -6,7 +6,6 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,7 +21,6 @@ from rlfb.training.randomness import separate_stream
 
 LEAST_SIDE, TEST_STEPS = 256, 20
 _ROWS = np.zeros(1, int)
-Film = TypeVar("Film")
 
 
 def from_the_start(seed: int, actions: np.ndarray) -> dict[str, np.ndarray]:
@@ -93,7 +91,7 @@ class Camera:
         # The newest of a stack comes last; only whole sets of three channels can be colour.
         return iter(frames[:, [-3, -2, -1] if frames.shape[1] % 3 == 0 else [-1] * 3].transpose(0, 2, 3, 1))
 
-    def _shoot(self, clip: Clip, view: str, encode: Callable[[Iterator[np.ndarray], float], Film]) -> Film:
+    def _shoot[Film](self, clip: Clip, view: str, encode: Callable[[Iterator[np.ndarray], float], Film]) -> Film:
         try:
             with separate_stream(0):
                 return encode((enlarged(p, LEAST_SIDE) for p in self._pictures(clip, view)), self.task.fps)

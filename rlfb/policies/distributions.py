@@ -27,7 +27,7 @@ class Categoricals(NamedTuple):
     def entropy(self) -> Tensor:
         return -torch.stack([(logp.exp() * logp).sum(-1) for logp in self.logps]).sum(0)
 
-    def kl(self, other: "Categoricals") -> Tensor:
+    def kl(self, other: Categoricals) -> Tensor:
         """KL(self || other)."""
         return torch.stack([(p.exp() * (p - q)).sum(-1) for p, q in zip(self.logps, other.logps, strict=True)]).sum(0)
 
@@ -51,7 +51,7 @@ class Gaussian(NamedTuple):
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum().expand(len(self.mean))
 
-    def kl(self, other: "Gaussian") -> Tensor:
+    def kl(self, other: Gaussian) -> Tensor:
         """KL(self || other)."""
         spread = ((2 * self.log_std).exp() + (self.mean - other.mean).square()) / (2 * other.log_std).exp()
         return (other.log_std - self.log_std + 0.5 * (spread - 1)).sum(-1)

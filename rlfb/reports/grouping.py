@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from rlfb.data.folder import SIMULATED
 from rlfb.data.groups import Group, Run
 from rlfb.data.identity import INCIDENTAL
 from rlfb.data.later import value_before
 from rlfb.errors import ConfigError, suggest
-
-T = TypeVar("T")
 
 BUDGETS = ("total_timesteps", "n_queries")
 _NOT_SETTINGS = (*INCIDENTAL, "seed", "experiment")
@@ -55,7 +53,7 @@ def differing_keys(runs: Sequence[Run]) -> list[str]:
     return sorted(keys, key=lambda key: (key != "condition", key not in typed, not key.endswith(".name")))
 
 
-def split(items: Iterable[T], key_of: Callable[[T], Hashable]) -> list[list[T]]:
+def split[T](items: Iterable[T], key_of: Callable[[T], Hashable]) -> list[list[T]]:
     parts = defaultdict(list)
     for item in items:
         parts[key_of(item)].append(item)

@@ -43,7 +43,7 @@ class Choice:
     def param(self, value: Any) -> Any:
         return _label(self.values[self.values.index(value)])
 
-    def including(self, value: Any) -> "Choice":
+    def including(self, value: Any) -> Choice:
         return self if self.holds(value) else replace(self, values=(*self.values, value))
 
     def suggest(self, trial: optuna.Trial) -> Any:
@@ -85,12 +85,12 @@ class Range:
     def param(self, value: Any) -> Any:
         return type(self.low)(value)
 
-    def including(self, value: Any) -> "Range":
+    def including(self, value: Any) -> Range:
         if self.step or not isinstance(value, int | float) or (self.log and value <= 0):
             return self
         return replace(self, low=self.param(min(self.low, value)), high=self.param(max(self.high, value)))
 
-    def whole(self) -> "Range":
+    def whole(self) -> Range:
         return replace(self, low=int(self.low), high=int(self.high))
 
     def suggest(self, trial: optuna.Trial) -> Any:

@@ -34,7 +34,7 @@ class View(NamedTuple):
     """The keys that name its components."""
     unused: dict[str, str]
     """Keys and sections that have no effect, with the reason."""
-    vary: Callable[[Values], "View"]
+    vary: Callable[[Values], View]
     """Quickly, without presets. Raises `ConfigError`."""
 
 

@@ -15,7 +15,7 @@ class Step(NamedTuple):
     poll: Callable[[], None] = lambda: None
 
 
-Work = Generator[Step, Any, None]
+Work = Generator[Step, Any]
 """Holds one slot until it ends."""
 
 

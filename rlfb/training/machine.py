@@ -12,7 +12,7 @@ PARALLEL_JOBS = "RLFB_PARALLEL_JOBS"
 
 
 def n_cores() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    usable = os.process_cpu_count() or 1
     return min(usable, psutil.cpu_count(logical=False) or usable)
 
 

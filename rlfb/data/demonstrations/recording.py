@@ -42,7 +42,7 @@ class Recording:
     steps_to_next_obs: int = 1
     is_ours: bool = False
 
-    def take_note(self, note: Mapping[str, Any] | None, path: object) -> "Recording":
+    def take_note(self, note: Mapping[str, Any] | None, path: object) -> Recording:
         """Take in what rlfb wrote beside the arrays, if it was rlfb that wrote them."""
         if note is not None:
             check_version(path, note.get("version"), FORMAT_VERSION)

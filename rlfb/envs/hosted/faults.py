@@ -18,7 +18,7 @@ class Fault(Exception):
         self.kind = kind
 
     @classmethod
-    def silence(cls, seconds: float) -> "Fault":
+    def silence(cls, seconds: float) -> Fault:
         return cls("hangs", f"no answer in {seconds:g} seconds")
 
 

@@ -42,11 +42,11 @@ class Prior(NamedTuple):
     boards: np.ndarray
     counts: np.ndarray
 
-    def without(self, boards: np.ndarray) -> "Prior":
+    def without(self, boards: np.ndarray) -> Prior:
         kept = ~np.isin(self.boards, boards)
         return Prior(self.boards[kept], self.counts[kept])
 
-    def on(self, boards: np.ndarray) -> "Prior":
+    def on(self, boards: np.ndarray) -> Prior:
         """Just these boards. One that it does not have counts once."""
         counts = np.bincount(self.boards, self.counts, ALL_TILES + 1)[boards := np.unique(boards)]
         return Prior(boards, np.where(counts > 0, counts, 1))
@@ -67,7 +67,7 @@ class BoardSets:
     main: TestSet
     control: TestSet
 
-    def for_tuning(self) -> "BoardSets":
+    def for_tuning(self) -> BoardSets:
         """With every third of the next most frequent boards held out too, and scored instead of the test boards."""
         main = with_starts(VALIDATION, self.prior.most_frequent(3 * N_TEST_BOARDS)[1::3])
         return replace(self, prior=self.prior.without(main.boards), main=main)

@@ -47,7 +47,7 @@ class TileSettings(Settings):
         if self.grounding != "text" and self.descriptions:
             yield f"{at}.descriptions has no effect with {at}.grounding={self.grounding}. Set {at}.grounding=text."
 
-    def mismatches(self, task: "Tiles", at: str) -> Iterator[str]:
+    def mismatches(self, task: Tiles, at: str) -> Iterator[str]:
         if task.targets and task.targets.texts and not can_embed(task.targets.texts, self.text_model):
             yield f"{at}.grounding={self.grounding} needs transformers. In rlfb's folder: pip install '.[text]'"
 

@@ -34,7 +34,7 @@ class Pairs(NamedTuple):
     targets: Tensor
 
     @classmethod
-    def of(cls, model: RewardModel, labelled: Iterable[tuple[Query, Choice]]) -> "Pairs":
+    def of(cls, model: RewardModel, labelled: Iterable[tuple[Query, Choice]]) -> Pairs:
         """Keeps only what the model reads, so the clips can be streamed from the store."""
         inputs, weights, targets = [], [], []
         for query, choice in labelled:
@@ -53,7 +53,7 @@ class Pairs(NamedTuple):
     @classmethod
     def of_steps(
         cls, model: RewardModel, columns: Mapping[str, np.ndarray], weights: list[np.ndarray], targets: list[float]
-    ) -> "Pairs":
+    ) -> Pairs:
         """`columns` hold the clips one after another, each with a row for each of its `weights`."""
         shape, device = (len(targets), 2, -1), model.scale.device
         return cls(
@@ -62,20 +62,20 @@ class Pairs(NamedTuple):
             torch.tensor(targets, device=device),
         )
 
-    def join(self, more: "Pairs") -> "Pairs":
+    def join(self, more: Pairs) -> Pairs:
         length = max(self.weights.shape[2], more.weights.shape[2])
         one, other = self._padded(length), more._padded(length)
         inputs = {name: torch.cat([tensor, other.inputs[name]]) for name, tensor in one.inputs.items()}
         return Pairs(inputs, torch.cat([one.weights, other.weights]), torch.cat([one.targets, other.targets]))
 
-    def _padded(self, length: int) -> "Pairs":
+    def _padded(self, length: int) -> Pairs:
         if not (n_missing := length - self.weights.shape[2]):
             return self
         slots = torch.arange(length, device=self.weights.device).clamp(max=length - n_missing - 1)
         inputs = {name: tensor.index_select(2, slots) for name, tensor in self.inputs.items()}
         return Pairs(inputs, torch.nn.functional.pad(self.weights, (0, n_missing)), self.targets)
 
-    def take(self, rows: Tensor) -> "Pairs":
+    def take(self, rows: Tensor) -> Pairs:
         inputs = {name: tensor.index_select(0, rows) for name, tensor in self.inputs.items()}
         return Pairs(inputs, self.weights.index_select(0, rows), self.targets.index_select(0, rows))
 
@@ -129,7 +129,7 @@ class Aids(NamedTuple):
     unlabelled: ExtraLoss | None = None
 
     @classmethod
-    def of(cls, settings: ModelSettings, unlabelled: ExtraLoss | None = None) -> "Aids":
+    def of(cls, settings: ModelSettings, unlabelled: ExtraLoss | None = None) -> Aids:
         crops = Crops(*settings.crop_shares, settings.n_crops) if settings.crop_shares else Crops()
         return cls(crops, settings.min_updates, settings.anneal, settings.stop_accuracy, settings.sparsity, unlabelled)
 

@@ -46,7 +46,7 @@ class StoredReward:
         self.path = path
         self.observation_space, self.action_space = self.model.observation_space, self.model.action_space
 
-    def to(self, device: str) -> "StoredReward":
+    def to(self, device: str) -> StoredReward:
         self.model, self.encoder = self.model.to(device), self.encoder and self.encoder.to(device)
         return self
 
