@@ -34,7 +34,7 @@ bench: $(READY) $(SBX)/.ready
 # SBX, which is built on JAX, has an environment of its own.
 $(SBX)/.ready:
 	$(PYTHON) -m venv $(SBX)
-	$(SBX)/bin/pip install -q $(shell grep -E '^(torch|stable-baselines3|gymnasium)==' requirements.lock | cut -d' ' -f1) sbx-rl==0.28.0 jax==0.12.2
+	$(SBX)/bin/pip install -q $(shell grep -E '^(torch|stable-baselines3|gymnasium)==' requirements.lock | cut -d' ' -f1) sbx-rl==0.28.0 jax==0.11.2
 	touch $@
 
 test-cluster: $(READY)
