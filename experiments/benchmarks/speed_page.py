@@ -73,7 +73,7 @@ def draw(measured: dict[str, Runs], path: Path) -> None:
                 steps, _, returns = np.array([row for row in run["curve"] if np.isfinite(row[2])]).T
                 colour, label = "#d55e00" if side == OURS else "#0072b2", None if number else NAMES[side]
                 axes.plot(steps / 1000, returns, color=colour, label=label, linewidth=1.2)
-        axes.set(title=f"{case.title}: {case.env.removeprefix('pictures:')}", xlabel="thousand env steps")
+        axes.set(title=f"{case.title}\n{case.env.removeprefix('pictures:')}", xlabel="thousand env steps")
         axes.set_ylabel("training return")
         axes.legend(frameon=False)
     figure.savefig(path, dpi=90)
