@@ -3,6 +3,7 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+INSTALL ?= $(BIN)/pip install
 MINERL := .venv-minerl
 SBX := .venv-sbx
 STAND_IN := .venv-stand-in
@@ -21,8 +22,9 @@ QUICK := cli combinations damaged_files demonstration_files formats guarantees h
 demo: $(READY)
 	$(BIN)/python experiments/run.py env=minerl_findcave reward=preference $(ARGS)
 
+# Three workers fill two cores, since many tests wait for other processes.
 test: lint stand-in
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 test-quick: $(READY)
 	$(BIN)/pytest -n 2 $(QUICK:%=tests/test_%.py) $(ARGS)
@@ -55,8 +57,8 @@ setup: $(READY)
 $(READY): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "rlfb needs Python 3.14: make PYTHON=PATH")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -r requirements.lock
-	$(BIN)/pip install -q --no-deps imitation==1.0.1 dm_control==1.0.54 -e .
+	$(INSTALL) -q -r requirements.lock
+	$(INSTALL) -q --no-deps imitation==1.0.1 dm_control==1.0.54 -e .
 	touch $@
 
 # Box2D has no build for Python 3.14, so this compiles it, which takes a C++ compiler. Its tests skip without it.

@@ -17,8 +17,8 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     env:
-      # Without a GPU, this saves gigabytes of CUDA libraries: pip prefers torch's +cpu build of the locked version.
-      PIP_FIND_LINKS: https://download.pytorch.org/whl/cpu/torch/
+      # Without a GPU, this saves gigabytes of CUDA libraries: uv takes torch's CPU build.
+      UV_TORCH_BACKEND: cpu
       # .ci/run installs Chromium only as root. The runner has Chrome, and with this the page's tests cannot skip.
       RLFB_CHROMIUM: /usr/bin/google-chrome
     steps:
@@ -32,6 +32,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version-file: .python-version
-          cache: pip
-          cache-dependency-path: requirements.lock
       - run: .ci/run
