@@ -39,7 +39,7 @@ def rates(names: list[str], seeds: list[int]) -> Iterator[list[object]]:
 @torch.no_grad()
 def vpt(folder: Path) -> Iterator[list[object]]:
     with ExitStack() as cleanup:
-        network = with_random_weights(folder, cleanup, 0, "cuda").agent.actor
+        network = with_random_weights(folder, cleanup, 0, "cuda").agent
     for n_frames in (4, 64):
         obs = {"pov": torch.randint(256, (n_frames, 3, 128, 128), dtype=torch.uint8, device="cuda")}
         first, times, outputs = torch.ones(1, n_frames, dtype=torch.bool, device="cuda"), [], []
